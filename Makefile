@@ -1,0 +1,44 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export MLFLOW_DISABLE_TELEMETRY := true
+export KEDRO_DISABLE_TELEMETRY := true
+MLFLOW_TRACKING_URI ?= sqlite:///$(CURDIR)/data/mlflow/mlflow.db
+
+.PHONY: install demo test lint mlflow viz bench constraints
+
+install: .venv/.with-dev
+
+demo: install
+	$(BIN)/kedro run --pipeline hvae
+
+test: install
+	$(BIN)/pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+mlflow: install
+	mkdir -p data/mlflow
+	$(BIN)/mlflow server --backend-store-uri "$(MLFLOW_TRACKING_URI)" --host 127.0.0.1 --port 5000 --workers 1
+
+viz: .venv/.with-viz
+	$(BIN)/kedro viz run --host 127.0.0.1 --port 4141 --no-browser
+
+bench: .venv/.with-bench
+	$(BIN)/python -m benchmarks.integration
+	$(BIN)/python -m benchmarks.command
+
+constraints: install
+	$(BIN)/pip install --quiet uv
+	echo "torch==2.13.0" | $(BIN)/uv pip compile pyproject.toml --all-extras --universal \
+		--python-version 3.11 --constraints - --no-header --no-annotate --quiet -o constraints.txt
+
+$(BIN)/pip:
+	$(PYTHON) -m venv .venv
+
+.venv/.with-%: pyproject.toml constraints.txt | $(BIN)/pip
+	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+	touch $@

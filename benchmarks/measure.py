@@ -1,0 +1,78 @@
+"""One fit of one method, timed and scored by scib-metrics."""
+
+import json
+import logging
+import time
+import warnings
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import numpy as np
+from scib_metrics.benchmark import Benchmarker
+
+from benchmarks import cases, peers
+from cellweave.graph.neighbours import nearest_neighbours
+from cellweave.inputs.markers import read_markers
+from cellweave.methods.hvae.params import HVAEParams
+from cellweave.methods.preprocess.cells import collect_cells
+from cellweave.methods.preprocess.genes import select_genes
+from cellweave.methods.preprocess.params import PreprocessParams
+from cellweave.pipelines.hvae.nodes import embed_cells, train_model
+
+RESULTS = Path(__file__).with_name("results")
+Result = dict[str, float]
+
+
+def cellweave(case: str, seed: int, options: dict[str, Any]) -> Result:
+    """The pipeline's own nodes, on cells without their labels. Gene selection is not timed."""
+    adata = cases.load(case, seed)
+    cells = collect_cells(ad.AnnData(adata.X, adata.obs[["batch"]], adata.var), None, "batch", None)
+    cells, _ = select_genes(cells, read_markers(), PreprocessParams())
+    start = time.perf_counter()
+    checkpoint, _ = train_model(cells, HVAEParams.parse(options), seed, "cpu")
+    embedding = embed_cells(cells, checkpoint, "cpu")[0]["embedding"]
+    seconds = time.perf_counter() - start
+    return {"seconds": seconds, **score(case, peers.variable_genes(adata), embedding)}
+
+
+def peer(name: str, case: str, seed: int) -> Result:
+    adata = peers.variable_genes(cases.load(case, seed))
+    embedding, seconds = peers.PEERS[name](adata, seed)
+    return {"seconds": seconds, **score(case, adata, embedding)}
+
+
+def score(case: str, adata: ad.AnnData, embedding: np.ndarray) -> Result:
+    adata.obsm["embedding"] = embedding
+    logging.getLogger("scib_metrics").setLevel(logging.ERROR)
+    with warnings.catch_warnings(action="ignore"):
+        benchmarker = Benchmarker(
+            adata,
+            "batch",
+            "label",
+            ["embedding"],
+            pre_integrated_embedding_obsm_key="X_pca",
+            progress_bar=False,
+        )
+        benchmarker.benchmark()
+    result = benchmarker.get_results(min_max_scale=False).loc["embedding"].astype(float).to_dict()
+    if case in cases.LONE_TYPES:
+        batches = adata.obs["batch"].to_numpy()
+        lone = adata.obs["label"].isin(cases.LONE_TYPES[case]).to_numpy()
+        neighbours = nearest_neighbours(embedding, 15)[lone]
+        # A neighbour from another batch is always of another type.
+        result["Apart"] = np.mean(lone[neighbours] & (batches[neighbours] == batches[lone, None]))
+    return result
+
+
+def kept(file: str, key: str, run: Callable[[], Result]) -> Result:
+    """The result stored under ``key``, after running and storing it if there is none."""
+    path = RESULTS / file
+    stored = json.loads(path.read_text()) if path.exists() else {}
+    if key not in stored:
+        stored[key] = {name: round(float(value), 4) for name, value in run().items()}
+        lines = (f"{json.dumps(name)}: {json.dumps(stored[name])}" for name in sorted(stored))
+        path.parent.mkdir(exist_ok=True)
+        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
+    return stored[key]

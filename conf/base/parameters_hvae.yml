@@ -1,0 +1,41 @@
+# A preset replaces these values. Values in conf/local or --params replace both.
+hvae:
+  # The model
+  formulation: cellweave    # or published: scRefine's loss scale, library, priors and marker targets
+  latent_dim: 20
+  hidden_dim: 128
+  n_layers: 1               # blocks in each encoder and in the decoder
+  dropout: 0.1              # of the encoder's hidden units
+  input_dropout: 0.3        # of the encoder's genes
+  likelihood: zinb          # or nb
+  dispersion: gene          # or gene-cell: shape and zero inflation also vary by cell
+  batch_offsets: true       # centre the input by batch, and give each batch its own gene levels
+  encode_covariates: false  # give the encoder the batch embedding
+  decoder_covariates: false # give the decoder's hidden layers the batch embedding
+  prior_components: 16      # of the mixture over z; one for each batch if null
+  shared_base_prior: true   # components are a shared base plus a deviation, or independent
+  use_gene_contrastive: true  # the NT-Xent marker head, or the one that predicts binned markers
+
+  # The loss
+  reconstruction_weight: 1.0
+  kl_weight: 0.15           # at the start
+  kl_weight_max: 3.0        # after the warm-up
+  kl_warmup_epochs: null    # 30% of the steps if null
+  library_kl: batch         # or marginalized, or original
+  mmd_weight: 0.0           # between q(z) and the prior; annealed with the KL
+  batch_mmd_weight: 100.0   # between batches
+  gene_factor: 10.0         # of the marker head
+  temperature: 0.5          # of the NT-Xent head
+  gene_contrastive_cross_batch_only: false  # pair cells only with other batches' cells
+
+  # Training
+  epochs: null              # replaces the step budget
+  max_steps: null           # the step budget; it grows with the cube root of the cells if null
+  batch_size: 256
+  sampler: shuffle          # or domain: 70% of each minibatch from one batch
+  learning_rate: 0.003
+  lr_schedule: cosine       # or halving, every 7 epochs
+  weight_decay: 0.01
+  gradient_clip: 100.0      # largest gradient norm
+  validation_fraction: 0.05 # cells held out, at most 1,024; 0 turns early stopping off
+  patience: 8               # checks with no gain before stopping

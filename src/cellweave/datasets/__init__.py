@@ -1,0 +1,1 @@
+"""Kedro datasets for cellweave's inputs and results."""

@@ -1,0 +1,76 @@
+"""The base of every file that a pipeline writes."""
+
+from abc import abstractmethod
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, TypeVar
+
+from kedro.io import AbstractDataset
+
+from cellweave.atomic import replacing
+from cellweave.errors import InputError
+
+T = TypeVar("T")
+
+
+class ResultDataset(AbstractDataset[T, T]):
+    """``<output>/<pipeline>/<file>``, written atomically."""
+
+    def __init__(self, filepath: str, metadata: dict[str, Any] | None = None) -> None:
+        self.final_path = Path(filepath)
+        self._staging: Path | None = None
+        self.metadata = metadata
+        self._saved: T | None = None
+
+    @property
+    def pipeline(self) -> str:
+        return self.final_path.parent.name
+
+    @property
+    def path(self) -> Path:
+        if self._staging is None:
+            return self.final_path
+        return self._staging / self.pipeline / self.final_path.name
+
+    @contextmanager
+    def staged_in(self, folder: Path) -> Iterator[None]:
+        """Write under ``folder``, and hand what is saved to later nodes without reading it back."""
+        self._staging = folder
+        try:
+            yield
+        finally:
+            self._staging = self._saved = None
+
+    def load(self) -> T:
+        if self._saved is not None:
+            return self._saved
+        if not self._exists():
+            raise InputError(f"{self.path} does not exist. Run the {self.pipeline} pipeline first.")
+        return self._read(self.path)
+
+    def save(self, data: T) -> None:
+        if not self._is_empty(data):
+            with replacing(self.path) as temporary:
+                self._write(data, temporary)
+        if self._staging is not None:
+            self._saved = data
+
+    @abstractmethod
+    def _read(self, path: Path) -> T: ...
+
+    @abstractmethod
+    def _write(self, data: T, path: Path) -> None: ...
+
+    def _is_empty(self, data: T) -> bool:
+        """Whether ``data`` is an optional result that needs no file."""
+        return False
+
+    def _exists(self) -> bool:
+        return self.path.exists()
+
+    def _release(self) -> None:
+        self._saved = None
+
+    def _describe(self) -> dict[str, Any]:
+        return {"filepath": self.final_path}

@@ -1,0 +1,98 @@
+"""The file formats of results, with previews for Kedro-Viz. None of them needs pickle."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+from kedro_datasets._typing import JSONPreview, TablePreview
+from kedro_datasets.json import JSONDataset
+from kedro_datasets.pandas import CSVDataset
+
+from cellweave.datasets.base import ResultDataset
+from cellweave.inputs.h5ad import read_h5ad
+from cellweave.training.checkpoint import Checkpoint
+
+Arrays = dict[str, np.ndarray]
+
+
+class H5adDataset(ResultDataset[ad.AnnData]):
+    def _read(self, path: Path) -> ad.AnnData:
+        return read_h5ad(path)
+
+    def _write(self, data: ad.AnnData, path: Path) -> None:
+        with ad.settings.override(allow_write_nullable_strings=True):
+            data.write_h5ad(path, convert_strings_to_categoricals=False)
+
+    def _is_empty(self, data: ad.AnnData) -> bool:
+        return data.n_obs == 0
+
+    def preview(self) -> TablePreview:
+        cells = ad.read_h5ad(self.path, backed="r")
+        cells.file.close()
+        return TablePreview(cells.obs.head().astype(str).reset_index().to_dict("split"))
+
+
+class NpzDataset(ResultDataset[Arrays]):
+    def _read(self, path: Path) -> Arrays:
+        with np.load(path) as arrays:
+            return dict(arrays)
+
+    def _write(self, data: Arrays, path: Path) -> None:
+        np.savez(path, allow_pickle=False, **data)
+
+    def preview(self) -> JSONPreview:
+        arrays = self.load().items()
+        return JSONPreview(json.dumps({name: f"{a.dtype} {a.shape}" for name, a in arrays}))
+
+
+class CheckpointDataset(ResultDataset[Checkpoint]):
+    def _read(self, path: Path) -> Checkpoint:
+        return Checkpoint.read(path)
+
+    def _write(self, data: Checkpoint, path: Path) -> None:
+        path.write_bytes(data.to_bytes())
+
+    def preview(self) -> JSONPreview:
+        return JSONPreview(json.dumps(self.load().metadata["params"]))
+
+
+class ReportDataset(ResultDataset[str]):
+    def _read(self, path: Path) -> str:
+        return path.read_text(encoding="utf-8")
+
+    def _write(self, data: str, path: Path) -> None:
+        path.write_text(data, encoding="utf-8")
+
+
+class MetricsDataset(ResultDataset[dict[str, Any]]):
+    def _read(self, path: Path) -> dict[str, Any]:
+        return JSONDataset(filepath=str(path)).load()
+
+    def _write(self, data: dict[str, Any], path: Path) -> None:
+        JSONDataset(filepath=str(path), save_args={"allow_nan": False}).save(data)
+
+    def preview(self) -> JSONPreview:
+        return JSONPreview(json.dumps(self.load()))
+
+
+class TableDataset(ResultDataset[pd.DataFrame]):
+    def _read(self, path: Path) -> pd.DataFrame:
+        return CSVDataset(filepath=str(path)).load()
+
+    def _write(self, data: pd.DataFrame, path: Path) -> None:
+        CSVDataset(filepath=str(path)).save(data.map(_not_a_formula))
+
+    def preview(self) -> TablePreview:
+        return TablePreview(self.load().head().astype(str).to_dict("split"))
+
+
+class HistoryDataset(TableDataset):
+    """Loss terms by ``step``, which tracking turns into curves."""
+
+
+def _not_a_formula(value: Any) -> Any:
+    is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{value}" if is_formula else value

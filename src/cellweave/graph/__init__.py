@@ -1,0 +1,1 @@
+"""Neighbours and 2-D maps."""

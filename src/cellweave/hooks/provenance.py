@@ -1,0 +1,50 @@
+"""``run.json``: what a pipeline's results were made from."""
+
+from pathlib import Path
+from typing import Self
+
+from pydantic import BaseModel, ValidationError
+
+from cellweave.errors import InputError
+
+RECORD = "run.json"
+
+
+class Provenance(BaseModel):
+    input: str | None
+    input_sha256: str | None
+    # A digest of the files and parameters behind this pipeline, and behind each that it built on.
+    fingerprints: dict[str, str]
+    file_sizes: dict[str, int] = {}
+
+    @classmethod
+    def read(cls, folder: Path) -> Self:
+        try:
+            return cls.model_validate_json((folder / RECORD).read_bytes())
+        except ValidationError:
+            raise InputError(
+                f"{folder / RECORD} is not cellweave's. Move that folder, or change output."
+            ) from None
+
+    def write(self, folder: Path) -> None:
+        record = self.model_copy(update={"file_sizes": _file_sizes(folder)})
+        (folder / RECORD).write_text(record.model_dump_json(indent=2), encoding="utf-8")
+
+    def has_input_of(self, other: Self) -> bool:
+        """A file that was moved, or edited where it lies, is still the same input."""
+        return self.input == other.input or self.input_sha256 == other.input_sha256
+
+    def is_outdated_by(self, newer: dict[str, Self]) -> bool:
+        return any(
+            self.input_sha256 != new.input_sha256
+            or self.fingerprints.get(name) not in (None, new.fingerprints[name])
+            for name, new in newer.items()
+        )
+
+    def gives_way_to(self, new: Self, folder: Path) -> bool:
+        """Whether ``folder`` may go: it can be made again, and holds nothing of the user's."""
+        return self.input_sha256 == new.input_sha256 and self.file_sizes == _file_sizes(folder)
+
+
+def _file_sizes(folder: Path) -> dict[str, int]:
+    return {path.name: path.stat().st_size for path in folder.iterdir() if path.name != RECORD}

@@ -1,0 +1,88 @@
+"""The Kedro hooks that wrap a run in its checks, its output folder and its MLflow run."""
+
+import atexit
+import logging
+from contextlib import ExitStack
+from pathlib import Path
+from typing import Any
+
+from kedro.framework.hooks import hook_impl
+from kedro.io import DataCatalog
+from kedro.pipeline import Pipeline
+
+from cellweave.errors import InputError
+from cellweave.hooks.output_folder import staged_results
+from cellweave.hooks.plan import plan_run
+from cellweave.hooks.tracking import tracked_run
+from cellweave.parameters import RunParams
+
+logger = logging.getLogger(__name__)
+
+_PARTIAL_RUN_OPTIONS = (
+    "tags",
+    "from_nodes",
+    "to_nodes",
+    "node_names",
+    "from_inputs",
+    "to_outputs",
+    "only_missing_outputs",
+)
+
+
+class RunHooks:
+    def __init__(self) -> None:
+        self._open = ExitStack()
+        # Kedro calls no hook on Ctrl-C: such a run is closed at exit, or when the next one starts.
+        atexit.register(self._abandon, KeyboardInterrupt())
+
+    @hook_impl
+    def before_pipeline_run(
+        self, run_params: dict[str, Any], pipeline: Pipeline, catalog: DataCatalog
+    ) -> None:
+        self._abandon(KeyboardInterrupt())
+        _check_run_options(run_params)
+        params = RunParams.parse(catalog.load("parameters"))
+        output = Path(str(params.output))
+        plan = plan_run(pipeline, catalog, params)
+        name = "+".join(run_params["pipeline_names"] or ["default"])
+        with ExitStack() as stack:
+            # Left in reverse, so the results are in place before anything is sent to MLflow.
+            stack.enter_context(
+                tracked_run(
+                    Path(run_params["project_path"]),
+                    f"{name} {Path(params.input or 'demo').stem}",
+                    {"pipeline": name, **params.model_dump()},
+                    plan.results.values(),
+                )
+            )
+            staging = stack.enter_context(
+                staged_results(output, plan.provenance, overwrite=params.overwrite)
+            )
+            for dataset in plan.results.values():
+                stack.enter_context(dataset.staged_in(staging))
+            self._open = stack.pop_all()
+        self._reports = [d.final_path for n, d in plan.results.items() if n.endswith("_report")]
+
+    @hook_impl
+    def after_pipeline_run(self) -> None:
+        self._open.close()
+        for path in self._reports:
+            logger.info("Report: %s", path)
+
+    @hook_impl
+    def on_pipeline_error(self, error: Exception) -> None:
+        self._abandon(error)
+
+    def _abandon(self, error: BaseException) -> None:
+        self._open.__exit__(type(error), error, error.__traceback__)
+
+
+def _check_run_options(run_params: dict[str, Any]) -> None:
+    if any(runner in run_params["runner"] for runner in ("ParallelRunner", "ThreadRunner")):
+        raise InputError("Leave out --runner: the nodes run in turn, and each uses every core.")
+    for option in _PARTIAL_RUN_OPTIONS:
+        if run_params[option]:
+            raise InputError(
+                f"Leave out the {option} option: running part of a pipeline would mix the results "
+                "of different runs."
+            )

@@ -1,0 +1,145 @@
+"""One MLflow run for each Kedro run."""
+
+import logging
+import os
+import sys
+import tempfile
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+from filelock import FileLock
+
+from cellweave.datasets.base import ResultDataset
+from cellweave.datasets.results import (
+    CheckpointDataset,
+    HistoryDataset,
+    MetricsDataset,
+    ReportDataset,
+)
+from cellweave.errors import CellweaveError, DivergenceError
+
+logger = logging.getLogger(__name__)
+
+EXPERIMENT = "cellweave"
+STORE = Path("data/mlflow")
+
+
+@contextmanager
+def tracked_run(
+    project: Path, name: str, params: dict[str, Any], results: Iterable[ResultDataset]
+) -> Iterator[None]:
+    """Open a run; afterwards log the results, or mark it as failed or interrupted."""
+    try:
+        run = _Run(project, name, params)
+    except Exception as error:
+        raise CellweaveError(
+            f"The MLflow store cannot be opened: {error}. Check MLFLOW_TRACKING_URI, or unset it "
+            f"to use {project / STORE}."
+        ) from None
+    try:
+        yield
+    except BaseException as error:
+        with run.closing("FAILED" if isinstance(error, Exception) else "KILLED"):
+            run.log_failure(error)
+        raise
+    with run.closing("FINISHED"):
+        for dataset in results:
+            run.log_result(dataset)
+
+
+class _Run:
+    def __init__(self, project: Path, name: str, params: dict[str, Any]) -> None:
+        self.started = time.perf_counter()
+        os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
+        os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+        from mlflow import MlflowClient
+        from mlflow.entities import Param
+
+        store = project / STORE
+        store.mkdir(parents=True, exist_ok=True)
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{store / 'mlflow.db'}"
+        # Beside the database, since MLflow's own default depends on the working directory.
+        artifacts = None
+        if uri.startswith("sqlite:///"):
+            artifacts = (
+                Path(uri.removeprefix("sqlite:///")).resolve().parent / "artifacts"
+            ).as_uri()
+        # Two first runs would both try to create the tables.
+        with FileLock(store / "lock"):
+            self.client = MlflowClient(uri)
+            if experiment := self.client.get_experiment_by_name(EXPERIMENT):
+                experiment_id = experiment.experiment_id
+            else:
+                experiment_id = self.client.create_experiment(EXPERIMENT, artifacts)
+        self.id = self.client.create_run(experiment_id, run_name=name).info.run_id
+        flat = [Param(key, str(value)) for key, value in _flatten(params).items()]
+        self.client.log_batch(self.id, params=flat)
+
+    @contextmanager
+    def closing(self, status: str) -> Iterator[None]:
+        """End the run after the block. The results are on disk, so a tracking fault only warns."""
+        try:
+            try:
+                yield
+                seconds = time.perf_counter() - self.started
+                self._log_values({"run": {"seconds": seconds, "peak_memory_mb": _peak_memory()}})
+            except BaseException:
+                status = "FAILED"
+                raise
+            finally:
+                self.client.set_terminated(self.id, status)
+        except Exception as error:
+            logger.warning("MLflow could not record all of this run: %s", error)
+        else:
+            logger.info("MLflow run %s: %s", self.id, status.lower())
+
+    def log_result(self, dataset: ResultDataset) -> None:
+        if isinstance(dataset, MetricsDataset):
+            self._log_values({dataset.pipeline: dataset.load()})
+        if isinstance(dataset, HistoryDataset):
+            curves = dataset.load().set_index("step").stack().dropna().items()
+            self._log_metrics((f"{dataset.pipeline}.curves.{k}", v, s) for (s, k), v in curves)
+        if isinstance(dataset, MetricsDataset | ReportDataset | CheckpointDataset):
+            self.client.log_artifact(self.id, str(dataset.path), dataset.pipeline)
+
+    def log_failure(self, error: BaseException) -> None:
+        self.client.set_tag(self.id, "error", f"{type(error).__name__}: {error}"[:2000])
+        if isinstance(error, DivergenceError) and error.last_good is not None:
+            with tempfile.TemporaryDirectory() as folder:
+                path = Path(folder) / "last_good.safetensors"
+                path.write_bytes(error.last_good.to_bytes())
+                self.client.log_artifact(self.id, str(path))
+
+    def _log_values(self, values: dict[str, Any]) -> None:
+        """Numbers become metrics, and text becomes tags."""
+        flat = _flatten(values).items()
+        self._log_metrics((key, value, 0) for key, value in flat if isinstance(value, int | float))
+        for key, value in flat:
+            if isinstance(value, str):
+                self.client.set_tag(self.id, key, value)
+
+    def _log_metrics(self, metrics: Iterable[tuple[str, float, int]]) -> None:
+        from mlflow.entities import Metric
+
+        now = int(time.time() * 1000)
+        batch = [Metric(key, float(value), now, int(step)) for key, value, step in metrics]
+        self.client.log_batch(self.id, metrics=batch)
+
+
+def _flatten(values: dict[str, Any]) -> dict[str, Any]:
+    return pd.json_normalize(values).to_dict("records")[0]
+
+
+def _peak_memory() -> float | None:
+    """The process's peak resident memory in MB, where the system reports it."""
+    if sys.platform == "win32":
+        return None
+    import resource
+
+    unit = 1 if sys.platform == "darwin" else 1024
+    return resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * unit / 1e6

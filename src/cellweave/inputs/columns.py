@@ -1,0 +1,47 @@
+"""Batches and labels from ``obs``, as strings."""
+
+import numpy as np
+import pandas as pd
+
+from cellweave.errors import InputError, listing
+
+DEFAULT_BATCH_KEY = "batch"
+DEFAULT_LABEL_KEY = "label"
+ONLY_BATCH = "all"
+UNLABELLED = ""
+MAX_CATEGORIES = 2000
+
+
+def read_batches(obs: pd.DataFrame, key: str | None) -> np.ndarray:
+    """Each cell's batch; one batch for all when ``key`` is None."""
+    if key is None:
+        return np.full(len(obs), ONLY_BATCH)
+    batches = _strings(obs, key, "batch_key")
+    if missing := np.count_nonzero(batches == ""):
+        raise InputError(
+            f"Column {key!r} gives no batch for {missing:,} of {len(obs):,} cells, such as "
+            f"{listing(obs.index[batches == ''], 3)}. Fill them in, or remove those cells."
+        )
+    return batches
+
+
+def read_labels(obs: pd.DataFrame, key: str | None) -> np.ndarray:
+    """Each cell's label, ``UNLABELLED`` where it is missing or ``key`` is None."""
+    return np.full(len(obs), UNLABELLED) if key is None else _strings(obs, key, "label_key")
+
+
+def _strings(obs: pd.DataFrame, key: str, parameter: str) -> np.ndarray:
+    if key not in obs:
+        raise InputError(
+            f"The cells have no column {key!r}. Set {parameter} to one of their columns "
+            f"({listing(obs.columns, 40)}), or to none to do without."
+        )
+    codes, values = pd.factorize(obs[key])
+    if len(values) > min(MAX_CATEGORIES, max(len(obs) // 2, 20)):
+        raise InputError(
+            f"Column {key!r} has {len(values):,} different values for {len(obs):,} cells. Set "
+            f"{parameter} to a column that groups the cells, in at most {MAX_CATEGORIES:,} groups."
+        )
+    # A missing value has code -1. A column cast to text spells it "nan".
+    names = ["" if str(v).strip() in ("", "nan", "<NA>") else str(v) for v in values]
+    return np.array([*names, ""])[codes]

@@ -1,0 +1,108 @@
+"""Finding the counts among an AnnData's matrices."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.count_checks import why_not_counts
+
+_FEATURE_TYPE_COLUMNS = ("feature_types", "feature_type")
+_EXPRESSION_TYPES = ("gene expression", "gex", "rna")
+
+
+@dataclass(frozen=True)
+class Counts:
+    """A checked count matrix, with all its features, and the slot that it came from."""
+
+    matrix: sparse.csr_matrix
+    var: pd.DataFrame
+    slot: str
+
+
+def find_counts(adata: AnnData, slot: str | None = None) -> Counts:
+    """Take the counts from ``slot`` (X, raw or a layer), or from the one slot that holds counts."""
+    slots = _slots(adata)
+    if not slots or 0 in adata.shape:
+        raise InputError(f"The data holds no counts: {adata.n_obs} cells, {adata.n_vars} genes.")
+    if slot is not None:
+        slot = "raw" if slot == ".raw" else slot
+        if slot not in slots:
+            raise InputError(f"There is no layer {slot!r}. The data holds {listing(slots)}.")
+        slots = {slot: slots[slot]}
+
+    found, findings = [], []
+    for name, (values, var) in slots.items():
+        matrix = _as_csr(values)
+        genes = is_gene(var)
+        problem = why_not_counts(gene_columns(matrix, var), adata.obs_names, var.index[genes])
+        findings.append(f"{name!r} {problem or 'holds counts'}")
+        if problem is None:
+            found.append(Counts(matrix, var, name))
+    if not found:
+        raise InputError(
+            f"No raw counts found: {'; '.join(findings)}. Supply counts that were not transformed."
+        )
+    if not all(_agree(found[0], other) for other in found[1:]):
+        raise InputError(
+            f"Several matrices hold counts, and they differ: {'; '.join(findings)}. "
+            f"Name the one to use, such as counts_layer={found[0].slot}."
+        )
+    return found[0]
+
+
+def is_gene(var: pd.DataFrame) -> np.ndarray:
+    """Which features are gene expression, and not antibodies, guides or peaks."""
+    for column in var.columns.intersection(_FEATURE_TYPE_COLUMNS):
+        types = var[column].astype(str).str.strip().str.lower().str.replace("_", " ")
+        expression = types.isin(_EXPRESSION_TYPES).to_numpy()
+        if expression.any():
+            return expression
+        # Other columns of this name hold biotypes, such as protein_coding.
+        if types.str.contains("capture|peaks|^adt$|^atac$").all():
+            raise InputError(
+                f"The data has no gene expression features: var[{column!r}] holds only "
+                f"{listing(var[column].unique())}."
+            )
+    return np.ones(len(var), dtype=bool)
+
+
+def gene_columns(matrix: sparse.csr_matrix, var: pd.DataFrame) -> sparse.csr_matrix:
+    genes = is_gene(var)
+    return matrix if genes.all() else matrix[:, genes]
+
+
+def _slots(adata: AnnData) -> dict[str, tuple[Any, pd.DataFrame]]:
+    slots = {} if adata.X is None else {"X": (adata.X, adata.var)}
+    slots |= {name: (layer, adata.var) for name, layer in adata.layers.items() if name is not None}
+    if adata.raw is not None:
+        slots.setdefault("raw", (adata.raw.X, adata.raw.var))
+    return slots
+
+
+def _as_csr(values: Any) -> sparse.csr_matrix:
+    """Sorted CSR with no stored zeros, sharing memory with ``values`` if it already is that."""
+    if hasattr(values, "to_memory"):
+        values = values.to_memory()
+    if values.dtype.kind not in "iuf" or values.dtype == np.float16:
+        values = values.astype(np.float32)
+    matrix = sparse.csr_matrix(values)
+    if not matrix.has_canonical_format or not matrix.data.all():
+        matrix = matrix.copy()
+        matrix.sum_duplicates()
+        matrix.eliminate_zeros()
+    return matrix
+
+
+def _agree(first: Counts, second: Counts) -> bool:
+    """Whether ``second`` holds the same counts for all of ``first``'s features."""
+    names, other_names, other = first.var.index, second.var.index, second.matrix
+    if not names.equals(other_names):
+        if not (other_names.is_unique and names.isin(other_names).all()):
+            return False
+        other = other[:, other_names.get_indexer(names)]
+    return (first.matrix != other).nnz == 0

@@ -1,0 +1,74 @@
+"""Genes by name. Columns that share a name count as one gene, and their counts are summed."""
+
+import logging
+from collections.abc import Sequence
+
+import numpy as np
+import pandas as pd
+from scipy import sparse
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.counts import is_gene
+
+logger = logging.getLogger(__name__)
+
+INDEX = "var_names"
+MIN_OVERLAP = 0.5
+
+
+def counts_of(
+    matrix: sparse.csr_matrix, var: pd.DataFrame, genes: Sequence[str]
+) -> sparse.csr_matrix:
+    """Float32 counts of the distinct ``genes``, in that order; zeros for any that are absent."""
+    target = pd.Index(genes).get_indexer(var.index)
+    source = np.flatnonzero((target >= 0) & is_gene(var))
+    selector = sparse.csr_matrix(
+        (np.ones(len(source), np.float32), (source, target[source])), (len(var), len(genes))
+    )
+    selected = matrix.astype(np.float32, copy=False) @ selector
+    selected.sort_indices()
+    return selected
+
+
+def gene_names(var: pd.DataFrame) -> pd.Index:
+    """The distinct names of the gene expression features."""
+    return var.index[is_gene(var)].unique()
+
+
+def require_overlap(wanted: pd.Index, present: pd.Index) -> None:
+    """Report the genes of a model that the data lacks, and refuse if they are too many."""
+    missing = wanted.difference(present, sort=False)
+    lack = f"The data lacks {len(missing):,} of the model's {len(wanted):,} genes"
+    if len(missing) > (1 - MIN_OVERLAP) * len(wanted):
+        raise InputError(
+            f"{lack} ({listing(missing, 3)}); its own are {listing(present, 3)}. Check the "
+            "species, and that both use symbols or both use ids."
+        )
+    if len(missing):
+        logger.warning("%s, which count as zero: %s.", lack, listing(missing))
+
+
+def identifiers(var: pd.DataFrame) -> dict[str, pd.Series]:
+    """Each way that ``var`` names its genes: the index, then any column of symbols or ids."""
+    columns = {INDEX: var.index.to_series()}
+    for name, column in var.select_dtypes(["object", "string", "category"]).items():
+        if column.nunique() > column.count() / 2:
+            columns[str(name)] = column
+    return {name: without_version(column) for name, column in columns.items()}
+
+
+def without_version(names: pd.Series) -> pd.Series:
+    return names.astype(str).str.replace(r"^(ENS[A-Z]*\d+)\.\d+$", r"\1", case=False, regex=True)
+
+
+def cells_per_gene(matrix: sparse.csr_matrix) -> np.ndarray:
+    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+
+
+def log_normalised(counts: sparse.csr_matrix, totals: np.ndarray) -> sparse.csr_matrix:
+    """log(1 + counts per 10,000 of each cell's total)."""
+    logs = counts.copy()
+    logs.data = np.log1p(
+        1e4 * logs.data / np.repeat(totals, np.diff(logs.indptr)), dtype=np.float32
+    )
+    return logs

@@ -1,0 +1,117 @@
+"""Marker lists: reading them, and matching them to the data's genes."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pandas as pd
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.genes import identifiers, without_version
+
+DEFAULT_PANEL = Path(__file__).with_name("immune_markers.txt")
+MAX_FILE_BYTES = 1_000_000
+MAX_MARKERS = 5000
+_GENE_HEADING = re.compile(r"(marker|gene|symbol|hgnc|ensembl|name|id|s|[ _.-])+", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class MarkerPanel:
+    names: tuple[str, ...]
+    is_default: bool = False
+
+
+@dataclass(frozen=True)
+class MarkerMatch:
+    """The data's own names for the markers, and a sentence on how they were found."""
+
+    genes: list[str]
+    note: str
+    complete: bool
+
+
+def read_markers(path: Path | None = None) -> MarkerPanel:
+    """Read a list or table of symbols or ids; the default panel when ``path`` is None."""
+    file = path or DEFAULT_PANEL
+    if not file.is_file():
+        raise InputError(f"The marker file {file} does not exist.")
+    if file.stat().st_size > MAX_FILE_BYTES:
+        raise InputError(f"{file} is larger than {MAX_FILE_BYTES:,} bytes: is it a marker list?")
+    try:
+        lines = file.read_text(encoding="utf-8-sig").splitlines()
+    except UnicodeDecodeError:
+        raise InputError(f"The marker file {file} is not UTF-8 text. Save it as that.") from None
+    rows = [
+        [field.strip().strip("\"'").strip() for field in re.split(r"[,;\t|]", line.split("#")[0])]
+        for line in lines
+    ]
+    names = dict.fromkeys(filter(None, _gene_fields(rows)))
+    if not names:
+        raise InputError(f"The marker file {file} lists no genes. Give one symbol or id a line.")
+    return MarkerPanel(tuple(names), is_default=path is None)
+
+
+def _gene_fields(rows: list[list[str]]) -> list[str]:
+    """The fields under a heading such as "gene", or all fields where there is no such heading."""
+    for number, row in enumerate(rows):
+        columns = [i for i, field in enumerate(row) if _GENE_HEADING.fullmatch(field)]
+        if columns and len(row) > 1 and all(len(r) == len(row) for r in rows[number:] if any(r)):
+            return [r[i] for r in rows[number + 1 :] if any(r) for i in columns]
+    return [field for row in rows for field in row if not _GENE_HEADING.fullmatch(field)]
+
+
+def match_markers(panel: MarkerPanel, var: pd.DataFrame, *, ignore_case: bool) -> MarkerMatch:
+    """Find the panel among the genes of ``var``, which are those that the data has counts for."""
+    known = pd.concat(identifiers(var), names=["source", "gene"]).rename("name").reset_index()
+    known["folded"] = known["name"].str.upper()
+    wanted = without_version(pd.Series(_split_lists(panel.names, set(known["folded"]))))
+    wanted = wanted.drop_duplicates()
+    exact = wanted.isin(known["name"])
+    other_case = ~exact & wanted.str.upper().isin(known["folded"])
+
+    # CD3E against Cd3e points to another species; cd3e, or a stray one, is only how it was typed.
+    other_species = other_case & ~wanted.str.islower() & ~wanted.str.upper().str.startswith("ENS")
+    mismatch = ""
+    if other_species.sum() > exact.sum() and not ignore_case:
+        example = wanted[other_species].iloc[0]
+        theirs = known["name"][known["folded"] == example.upper()].iloc[0]
+        mismatch = (
+            f"{other_species.sum()} markers match only in another letter case ({example!r} against "
+            f"the data's {theirs!r}), which suggests another species. To match them anyway, set "
+            "preprocess.ignore_marker_case=true."
+        )
+    found = exact | other_case
+    if panel.is_default and (mismatch or found.mean() < 0.5):
+        cause = mismatch or (
+            f"Only {found.sum()} of its {len(wanted)} genes are expressed here (another tissue or "
+            "species, or ids with no symbols). To use the head, set markers to a file of your own."
+        )
+        note = "The default marker panel (human immune cells) does not fit this data, so training "
+        return MarkerMatch([], f"{note}goes without the marker head. {cause}", complete=False)
+    if mismatch:
+        raise InputError(mismatch)
+    if not found.any():
+        raise InputError(
+            f"None of the markers ({listing(wanted, 4)}) is among the expressed genes "
+            f"({listing(var.index, 4)}). Use the data's species, and its symbols or ids."
+        )
+
+    hits = known[known["name"].isin(wanted) | known["folded"].isin(wanted[other_case].str.upper())]
+    hits = hits.drop_duplicates("gene")
+    if len(hits) > MAX_MARKERS:
+        raise InputError(f"{len(hits):,} markers is more than the limit of {MAX_MARKERS:,}.")
+    note = (
+        f"Found {found.sum()} of {len(wanted)} {'default ' * panel.is_default}markers, by "
+        f"{listing(hits['source'].unique())}. Absent or not expressed: {listing(wanted[~found])}."
+    )
+    return MarkerMatch(hits["gene"].tolist(), note, complete=bool(found.all()))
+
+
+def _split_lists(names: tuple[str, ...], genes: set[str]) -> list[str]:
+    """Split a field at its spaces if it is mostly genes, so that a title's words stay out."""
+    split = []
+    for name in names:
+        words = name.split()
+        is_list = sum(word.upper() in genes for word in words) > len(words) / 2
+        split += words if is_list else [name]
+    return split

@@ -1,0 +1,1 @@
+"""The hierarchical VAE that removes batch effects."""

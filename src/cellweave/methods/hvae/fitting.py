@@ -1,0 +1,112 @@
+"""Setting up the training loop for an HVAE."""
+
+import math
+import warnings
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import torch
+from scipy import sparse
+from scipy.cluster.vq import kmeans2
+
+from cellweave.methods.hvae.module import HVAEModule
+from cellweave.methods.hvae.objective import HVAEObjective
+from cellweave.training.device import seeded
+from cellweave.training.loop import Outcome, Schedule, Terms, fit
+from cellweave.training.minibatches import chunks, domain_aware, hold_out, shuffled
+
+if TYPE_CHECKING:
+    from cellweave.methods.hvae.params import HVAEParams
+
+_CHECKS = 20
+_WARM_UP_SHARE = 0.3
+_CLUSTERING_SHARE = 0.25
+_CLUSTERING_CELLS = 5000
+
+
+def step_budget(n_cells: int) -> int:
+    """300 steps for a few hundred cells, 500 for 2,000 and 4,000 for a million."""
+    return max(300, round(40 * n_cells ** (1 / 3)))
+
+
+def fit_hvae(
+    module: HVAEModule,
+    counts: sparse.csr_matrix,
+    batches: np.ndarray,
+    markers: np.ndarray,
+    params: "HVAEParams",
+    seed: int,
+) -> Outcome:
+    rng = np.random.default_rng(seed)
+    training, held_out = hold_out(batches, params.validation_fraction, rng)
+    minibatches = shuffled(training, params.batch_size, rng)
+    per_epoch = math.ceil(len(training) / params.batch_size)
+    if params.sampler == "domain":
+        minibatches = domain_aware(training, batches, params.batch_size, rng)
+        per_epoch = int(np.maximum(1, np.bincount(batches[training]) // params.batch_size).sum())
+    steps = params.epochs * per_epoch if params.epochs else step_budget(len(batches))
+    if params.max_steps:
+        steps = min(steps, params.max_steps) if params.epochs else params.max_steps
+
+    # A warm-up given in epochs rises once an epoch, as published; the default rises every step.
+    stride, warm_up = 1, round(_WARM_UP_SHARE * steps)
+    if params.kl_warmup_epochs is not None:
+        stride, warm_up = per_epoch, params.kl_warmup_epochs * per_epoch
+    clustering_step = -1 if params.is_published else int(_CLUSTERING_SHARE * steps)
+    objective = HVAEObjective(module, counts, batches, markers, params)
+
+    def loss_at(cells: np.ndarray, step: int) -> Terms:
+        if step == clustering_step and module.training:
+            sample = rng.permutation(training)[:_CLUSTERING_CELLS]
+            _move_prior_to_clusters(module, counts[sample], batches[sample], rng)
+        return objective(cells, min(1, step // stride * stride / warm_up) if warm_up else 1)
+
+    schedule = Schedule(
+        steps=steps,
+        steps_per_epoch=per_epoch,
+        check_every=per_epoch if params.is_published else math.ceil(steps / _CHECKS),
+        settled_at=max(warm_up, clustering_step + 1),
+        patience=params.patience,
+        decay=params.lr_schedule,
+        gradient_clip=params.gradient_clip,
+    )
+    checks = chunks(held_out, params.batch_size)
+    with seeded(seed, module.device):
+        return fit(module, _optimiser(module, params), loss_at, minibatches, checks, schedule)
+
+
+def _optimiser(module: HVAEModule, params: "HVAEParams") -> torch.optim.Optimizer:
+    rate, decay = params.learning_rate, params.weight_decay
+    if params.is_published:
+        return torch.optim.Adam(module.parameters(), rate, weight_decay=decay, fused=True)
+    # These are not multiplied by an input, so each must travel further than a network weight.
+    direct = ("gene_", "latent_prior", "library_prior")
+    named = list(module.named_parameters())
+    groups: list[dict[str, Any]] = [
+        {"params": [w for name, w in named if not name.startswith(direct)]},
+        {
+            "params": [w for name, w in named if name.startswith(direct)],
+            "lr": 3 * rate,
+            "weight_decay": 0,
+        },
+    ]
+    return torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), weight_decay=decay, fused=True)
+
+
+def _move_prior_to_clusters(
+    module: HVAEModule, counts: sparse.csr_matrix, batches: np.ndarray, rng: np.random.Generator
+) -> None:
+    """Restart the prior's components on k-means clusters of the embedding so far."""
+    mean, log_variance = (value.numpy() for value in module.eval().posterior(counts, batches))
+    module.train()
+    n_components = module.latent_prior.logits.shape[1]
+    if not np.isfinite(mean).all() or len(np.unique(mean, axis=0)) < n_components:
+        return
+    with warnings.catch_warnings(action="ignore"):  # an empty cluster is harmless
+        centres, members = kmeans2(mean, n_components, iter=15, minit="++", seed=rng)
+    variance = (np.square(mean - centres[members]) + np.exp(log_variance)).mean(0)
+    sizes = np.bincount(members, minlength=n_components) + 1
+    values = (centres, np.log(variance), sizes / sizes.sum())
+    module.latent_prior.place(
+        *(torch.tensor(v, dtype=torch.float32).to(module.device) for v in values)
+    )

@@ -1,0 +1,112 @@
+"""The options of ``hvae``; conf/base/parameters_hvae.yml explains each."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import BeforeValidator, Field
+
+from cellweave.errors import InputError
+from cellweave.options import Options
+
+
+class TrainingParams(Options):
+    """The options that leave the network's shape alone, and so can be given to ``train``."""
+
+    epochs: int | None = Field(default=None, ge=1, le=100_000)
+    max_steps: int | None = Field(default=None, ge=1, le=10_000_000)
+    batch_size: int = Field(default=256, ge=4, le=8192)
+    sampler: Literal["shuffle", "domain"] = "shuffle"
+    learning_rate: float = Field(default=3e-3, gt=0)
+    lr_schedule: Literal["cosine", "halving"] = "cosine"
+    weight_decay: float = Field(default=0.01, ge=0)
+    gradient_clip: float = Field(default=100.0, gt=0)
+    validation_fraction: float = Field(default=0.05, ge=0, le=0.5)
+    patience: int = Field(default=8, ge=1)
+
+    reconstruction_weight: float = Field(default=1.0, ge=0)
+    kl_weight: float = Field(default=0.15, ge=0)
+    kl_weight_max: float = Field(default=3.0, ge=0)
+    kl_warmup_epochs: int | None = Field(default=None, ge=0)
+    library_kl: Literal["original", "marginalized", "batch"] = "batch"
+    mmd_weight: float = Field(default=0.0, ge=0)
+    batch_mmd_weight: float = Field(default=100.0, ge=0)
+    gene_factor: float = Field(default=10.0, ge=0)
+    temperature: float = Field(default=0.5, gt=0)
+    gene_contrastive_cross_batch_only: bool = False
+
+
+class HVAEParams(TrainingParams):
+    formulation: Literal["cellweave", "published"] = "cellweave"
+    latent_dim: int = Field(default=20, ge=2, le=512)
+    hidden_dim: int = Field(default=128, ge=2, le=8192)
+    n_layers: int = Field(default=1, ge=1, le=16)
+    dropout: float = Field(default=0.1, ge=0, lt=1)
+    input_dropout: float = Field(default=0.3, ge=0, lt=1)
+    likelihood: Literal["zinb", "nb"] = "zinb"
+    dispersion: Literal["gene", "gene-cell"] = "gene"
+    batch_offsets: bool = True
+    encode_covariates: bool = False
+    decoder_covariates: bool = False
+    prior_components: int | None = Field(default=16, ge=1, le=512)
+    shared_base_prior: bool = True
+    use_gene_contrastive: bool = True
+
+    @property
+    def is_published(self) -> bool:
+        return self.formulation == "published"
+
+
+_SHARED_BY_PRESETS = {
+    "formulation": "published",
+    "epochs": 50,
+    "batch_size": 255,
+    "sampler": "domain",
+    "learning_rate": 0.001,
+    "lr_schedule": "halving",
+    "weight_decay": 1e-4,
+    "gradient_clip": 1.0,
+    "patience": 15,
+    "reconstruction_weight": 1.0,
+    "kl_weight": 0.001,
+    "kl_weight_max": 0.05,
+    "kl_warmup_epochs": 20,
+    "library_kl": "original",
+    "mmd_weight": 0.1,
+    "batch_mmd_weight": 0.0,
+    "gene_factor": 50.0,
+    "temperature": 0.5,
+    "gene_contrastive_cross_batch_only": False,
+    "latent_dim": 90,
+    "hidden_dim": 128,
+    "n_layers": 1,
+    "dropout": 0.1,
+    "input_dropout": 0.0,
+    "likelihood": "zinb",
+    "dispersion": "gene-cell",
+    "batch_offsets": False,
+    "decoder_covariates": False,
+    "prior_components": None,
+}
+_DIFFERING = ("use_gene_contrastive", "encode_covariates", "shared_base_prior")
+PRESETS = {
+    "contrastive": _SHARED_BY_PRESETS | dict.fromkeys(_DIFFERING, True),
+    "classifier": _SHARED_BY_PRESETS | dict.fromkeys(_DIFFERING, False),
+}
+
+
+def preset_name(preset: object) -> str | None:
+    if preset is None:
+        return None
+    name = {"1": "contrastive", "2": "classifier"}.get(str(preset), str(preset).lower())
+    if name not in PRESETS:
+        raise InputError(
+            f"hvae has no preset {preset!r}. Choose contrastive (or 1) or classifier (or 2)."
+        )
+    return name
+
+
+def preset_values(preset: object) -> dict[str, Any]:
+    name = preset_name(preset)
+    return {} if name is None else dict(PRESETS[name])
+
+
+Preset = Annotated[str | None, BeforeValidator(preset_name)]

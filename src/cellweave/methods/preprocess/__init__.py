@@ -1,0 +1,1 @@
+"""Quality control, the reference split and gene selection."""

@@ -1,0 +1,116 @@
+"""The cells to model: their counts, quality figures, filters and the reference/query split."""
+
+import logging
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.columns import DEFAULT_LABEL_KEY, read_batches, read_labels
+from cellweave.inputs.count_checks import cell_totals, is_fractional
+from cellweave.inputs.counts import find_counts, gene_columns, is_gene
+from cellweave.inputs.genes import identifiers
+from cellweave.inputs.record import RECORD, assemble, batches_of
+from cellweave.methods.preprocess.params import PreprocessParams
+
+logger = logging.getLogger(__name__)
+
+MIN_CELLS = 10
+
+
+def collect_cells(
+    adata: AnnData, counts_layer: str | None, batch_key: str, label_key: str | None
+) -> AnnData:
+    """A new AnnData with the counts in X, quality figures in ``obs`` and a record in ``uns``."""
+    counts = find_counts(adata, counts_layer)
+    if label_key is None and DEFAULT_LABEL_KEY in adata.obs:
+        label_key = DEFAULT_LABEL_KEY
+    # A key that is absent from the record stands for None, which older readers cannot open.
+    given = {"batch_key": batch_key, "label_key": label_key}
+    keys = {name: key for name, key in given.items() if key not in (None, "none")}
+    batches = read_batches(adata.obs, keys.get("batch_key"))
+    read_labels(adata.obs, keys.get("label_key"))
+
+    genes = counts.var[is_gene(counts.var)]
+    matrix = gene_columns(counts.matrix, counts.var)
+    totals = cell_totals(matrix)
+    mito = np.any([n.str.upper().str.startswith("MT-") for n in identifiers(genes).values()], 0)
+    obs = adata.obs.assign(
+        qc_counts=totals,
+        qc_genes=np.diff(matrix.indptr),
+        qc_mito_fraction=cell_totals(matrix[:, mito]) / np.where(totals > 0, totals, 1),
+    )
+
+    notes = [
+        f"Counts come from {counts.slot!r}: {len(obs):,} cells and {len(genes):,} genes, in "
+        f"{len(np.unique(batches))} batch(es)."
+    ]
+    if is_fractional(matrix):
+        notes.append(
+            "The counts are fractional, as after ambient RNA correction; used as they are."
+        )
+    if repeated := genes.index[genes.index.duplicated()].unique().tolist():
+        notes.append(f"Columns that share a gene name are summed: {listing(repeated)}.")
+    if not obs.index.is_unique:
+        notes.append("Some cell names are repeated. Results keep the input's order.")
+    for note in notes:
+        logger.info("%s", note)
+    record = {"counts_slot": counts.slot, "notes": notes, **keys}
+    return assemble(counts.matrix, obs, counts.var, dict(adata.obsm), record)
+
+
+def filter_cells(cells: AnnData, params: PreprocessParams) -> tuple[AnnData, pd.DataFrame]:
+    """The cells that pass the filters, and a table of the others with the reason for each."""
+    obs = cells.obs
+    if params.min_counts is None:
+        _refuse_empty_droplets(obs["qc_counts"].to_numpy())
+    failures = {
+        "no counts": obs["qc_counts"] == 0,
+        "fewer counts than min_counts": obs["qc_counts"] < (params.min_counts or 0),
+        "fewer genes than min_genes": obs["qc_genes"] < params.min_genes,
+        "above max_mito_fraction": obs["qc_mito_fraction"] > params.max_mito_fraction,
+    }
+    reasons = np.select(list(failures.values()), list(failures), default="")
+    kept = reasons == ""
+    if kept.sum() < MIN_CELLS:
+        raise InputError(
+            f"Only {kept.sum()} of {len(kept):,} cells pass the filters (reasons: "
+            f"{listing(np.unique(reasons[~kept]))}), and at least {MIN_CELLS} are needed."
+        )
+    dropped = pd.DataFrame({"cell": obs.index, "batch": batches_of(cells), "reason": reasons})
+    logger.info("Kept %s cells and dropped %s.", f"{kept.sum():,}", f"{(~kept).sum():,}")
+    return _subset(cells, kept), dropped[~kept]
+
+
+def split_cells(cells: AnnData, query_fraction: float, seed: int) -> tuple[AnnData, AnnData]:
+    """Reference and query cells. The query takes the same share of each batch."""
+    shuffled = pd.Series(np.random.default_rng(seed).random(cells.n_obs))
+    by_batch = shuffled.groupby(batches_of(cells))
+    sizes = by_batch.transform("size")
+    in_query = (
+        by_batch.rank() <= np.minimum(np.rint(query_fraction * sizes), sizes - 1)
+    ).to_numpy()
+    if (~in_query).sum() < MIN_CELLS:
+        raise InputError(f"preprocess.query_fraction leaves fewer than {MIN_CELLS} cells.")
+    return _subset(cells, ~in_query), _subset(cells, in_query)
+
+
+def _refuse_empty_droplets(totals: np.ndarray) -> None:
+    if len(totals) < 200:
+        return
+    # Beside the best cells, empty droplets are nearly empty; a shallow assay is low throughout.
+    threshold = min(100, 0.05 * np.sort(totals)[-10])
+    if (empty := np.mean(totals <= threshold)) > 0.5:
+        raise InputError(
+            f"The matrix is still full of empty droplets: {empty:.0%} of its {len(totals):,} "
+            f"barcodes have at most {threshold:.0f} counts. Use the filtered matrix, or set "
+            "preprocess.min_counts (to 500, say) to choose the cells by depth."
+        )
+
+
+def _subset(cells: AnnData, keep: np.ndarray) -> AnnData:
+    if keep.all():
+        return cells
+    obsm = {name: values[keep] for name, values in cells.obsm.items()}
+    return assemble(cells.X[keep], cells.obs[keep], cells.var, obsm, cells.uns[RECORD])

@@ -1,0 +1,126 @@
+"""The quality report of ``preprocess``."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from plotly import graph_objects as go
+
+from cellweave.inputs.record import batches_of, notes_of, selected_genes
+from cellweave.report.figures import GREY, PALETTE, panels, plain
+from cellweave.report.page import Section, Verdict, render_page
+
+_QUALITY = {
+    "qc_counts": "Counts per cell",
+    "qc_genes": "Genes per cell",
+    "qc_mito_fraction": "Mitochondrial share",
+}
+_SMALL_BATCH = 20
+
+
+def summarise(cells: AnnData, query: AnnData, dropped_cells: pd.DataFrame) -> dict[str, Any]:
+    return {
+        "cells": cells.n_obs,
+        "query_cells": query.n_obs,
+        "dropped_cells": len(dropped_cells),
+        "batches": len(np.unique(batches_of(cells))),
+        "features": cells.n_vars,
+        "selected_genes": len(selected_genes(cells)),
+        "markers": len(selected_genes(cells, "is_marker")),
+        "median_counts": float(cells.obs["qc_counts"].median()),
+        "median_genes": float(cells.obs["qc_genes"].median()),
+    }
+
+
+def render(
+    cells: AnnData,
+    dropped_cells: pd.DataFrame,
+    dropped_genes: pd.DataFrame,
+    summary: dict[str, Any],
+    source: str | None,
+) -> str:
+    by_batch = cells.obs[list(_QUALITY)].groupby(batches_of(cells))
+    batches = pd.DataFrame(
+        {
+            "Cells kept": by_batch.size(),
+            "Cells dropped": dropped_cells["batch"].value_counts(),
+            "Median counts": by_batch["qc_counts"].median(),
+            "Median genes": by_batch["qc_genes"].median(),
+        }
+    )
+    batches = batches.fillna(0).round().astype(int).rename_axis("Batch")
+    reasons = pd.concat(
+        {"cells": dropped_cells["reason"], "genes": dropped_genes["reason"]}, names=["What"]
+    )
+    sections = [
+        Section("What was found", notes_of(cells)),
+        Section(
+            "Quality by batch",
+            ["Boxes span the kept cells' quartiles; whiskers, the 1st to 99th percentile."],
+            batches.reset_index(),
+            [_quality_boxes(by_batch)],
+        ),
+        Section(
+            "Genes",
+            ["Variability is measured within each batch, so batch effects select no gene."],
+            figures=[_gene_scatter(cells.var)],
+        ),
+        Section(
+            "Left out",
+            ["dropped_cells.csv and dropped_genes.csv name each. cells.h5ad keeps every gene."],
+            reasons.rename("Reason").groupby("What").value_counts().reset_index(name="Number"),
+        ),
+    ]
+    return render_page("preprocess", source, _verdict(summary, batches["Cells kept"]), sections)
+
+
+def _verdict(summary: dict[str, Any], batch_sizes: pd.Series) -> Verdict:
+    headline = f"{summary['cells']:,} cells and {summary['selected_genes']:,} genes are ready."
+    detail = f"{summary['dropped_cells']:,} cells were dropped."
+    if summary["query_cells"]:
+        detail += f" {summary['query_cells']:,} are set aside in query.h5ad."
+    concerns = []
+    if summary["dropped_cells"] > 0.2 * summary["cells"]:
+        concerns.append("That is a large share: check the filters.")
+    if small := (batch_sizes < _SMALL_BATCH).sum():
+        concerns.append(
+            f"{small} batch(es) have fewer than {_SMALL_BATCH} cells, too few to estimate a batch "
+            "effect well."
+        )
+    return Verdict("mixed" if concerns else "good", headline, " ".join([detail, *concerns]))
+
+
+def _quality_boxes(by_batch: Any) -> go.Figure:
+    figure = panels(list(_QUALITY.values()), height=340)
+    for column, name in enumerate(_QUALITY, start=1):
+        levels = by_batch[name].quantile([0.01, 0.25, 0.5, 0.75, 0.99]).unstack()
+        box = dict(
+            zip(("lowerfence", "q1", "median", "q3", "upperfence"), levels.T.values, strict=True)
+        )
+        names = [plain(batch) for batch in levels.index]
+        figure.add_trace(go.Box(x=names, marker_color=PALETTE[0], **box), row=1, col=column)
+    figure.update_xaxes(type="category").update_yaxes(rangemode="nonnegative")
+    return figure.update_layout(showlegend=False)
+
+
+def _gene_scatter(var: pd.DataFrame) -> go.Figure:
+    figure = panels([""], height=420)
+    var = var[var["variability"].notna()]
+    for name, shown, colour in [
+        ("left out", ~var["highly_variable"], GREY),
+        ("variable", var["highly_variable"] & ~var["is_marker"], PALETTE[0]),
+        ("marker", var["is_marker"], PALETTE[1]),
+    ]:
+        genes = var[shown].sample(min(shown.sum(), 3000), random_state=0)
+        figure.add_scatter(
+            x=genes["qc_cells"],
+            y=genes["variability"],
+            text=[plain(gene) for gene in genes.index],
+            name=f"{name} ({shown.sum():,})",
+            mode="markers",
+            marker={"color": colour, "size": 4},
+            hoverinfo="text",
+        )
+    figure.update_xaxes(title="cells with a count", type="log", dtick=1)
+    return figure.update_yaxes(title="variability")

@@ -1,0 +1,1 @@
+"""Layers, likelihoods and divergences."""

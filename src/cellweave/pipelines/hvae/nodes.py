@@ -1,0 +1,80 @@
+"""The nodes of ``hvae``. They import torch and scikit-learn only once they run."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+import cellweave
+from cellweave.inputs.genes import counts_of
+from cellweave.inputs.record import (
+    RECORD,
+    assemble,
+    batches_of,
+    labels_of,
+    notes_of,
+    selected_genes,
+)
+from cellweave.methods.hvae.params import HVAEParams
+from cellweave.training.checkpoint import Checkpoint
+
+logger = logging.getLogger(__name__)
+
+EMBEDDING = "X_hvae"
+
+
+def train_model(
+    cells: AnnData, params: HVAEParams, seed: int, device: str
+) -> tuple[Checkpoint, pd.DataFrame]:
+    model = cellweave.HVAE(_model_input(cells), seed=seed, **params.model_dump())
+    model.train(device=device)
+    return model.to_checkpoint(), model.history
+
+
+def embed_cells(
+    cells: AnnData, checkpoint: Checkpoint, device: str
+) -> tuple[dict[str, np.ndarray], AnnData]:
+    model = cellweave.HVAE.from_checkpoint(checkpoint, device=device)
+    embedding = model.get_latent_representation(cells)
+    arrays = {
+        "embedding": embedding,
+        "batches": batches_of(cells),
+        "labels": labels_of(cells),
+        "obs_names": cells.obs_names.to_numpy(dtype=str),
+    }
+    obsm = {**cells.obsm, EMBEDDING: embedding}
+    return arrays, assemble(cells.X, cells.obs, cells.var, obsm, cells.uns[RECORD])
+
+
+def report_integration(
+    cells: AnnData, checkpoint: Checkpoint, history: pd.DataFrame, source: str | None, seed: int
+) -> tuple[dict[str, Any], str]:
+    from cellweave.methods.hvae.comparison import compare_with_pca, judge
+    from cellweave.methods.hvae.report import render
+
+    comparison = compare_with_pca(cells, cells.obsm[EMBEDDING], seed)
+    verdict = judge(comparison.before, comparison.after)
+    logger.info("%s %s", verdict.headline, verdict.detail)
+    training = checkpoint.metadata["training"]
+    metrics = {
+        "verdict": verdict.headline,
+        "scores": comparison.after,
+        "pca_scores": comparison.before,
+        "training": training,
+    }
+    summary = (
+        f"{training['steps']:,} steps took {training['seconds']:.1f} s on {training['device']}. "
+        f"The weights are those of step {training['best_step']:,}."
+    )
+    return metrics, render(comparison, verdict, history, [summary, *notes_of(cells)], source, seed)
+
+
+def _model_input(cells: AnnData) -> AnnData:
+    genes = selected_genes(cells)
+    counts = counts_of(cells.X, cells.var, genes)
+    adata = assemble(counts, cells.obs, pd.DataFrame(index=genes), {}, {})
+    markers = selected_genes(cells, "is_marker")
+    cellweave.HVAE.setup_anndata(adata, cells.uns[RECORD].get("batch_key"), markers=markers)
+    return adata

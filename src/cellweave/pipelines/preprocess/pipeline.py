@@ -1,0 +1,49 @@
+"""From the user's file to checked cells and chosen genes."""
+
+from kedro.pipeline import Node, Pipeline
+
+from cellweave.methods.preprocess import cells, genes
+from cellweave.pipelines.preprocess import nodes
+
+
+def create_pipeline() -> Pipeline:
+    return Pipeline(
+        [
+            Node(
+                cells.collect_cells,
+                ["counts", "params:counts_layer", "params:batch_key", "params:label_key"],
+                "all_cells",
+                name="find_counts",
+            ),
+            Node(
+                cells.filter_cells,
+                ["all_cells", "params:preprocess"],
+                ["kept_cells", "preprocess_dropped_cells"],
+                name="filter_cells",
+            ),
+            Node(
+                cells.split_cells,
+                ["kept_cells", "params:preprocess.query_fraction", "params:seed"],
+                ["reference_cells", "preprocess_query"],
+                name="split_cells",
+            ),
+            Node(
+                genes.select_genes,
+                ["reference_cells", "marker_panel", "params:preprocess"],
+                ["preprocess_cells", "preprocess_dropped_genes"],
+                name="select_genes",
+            ),
+            Node(
+                nodes.report_quality,
+                [
+                    "preprocess_cells",
+                    "preprocess_query",
+                    "preprocess_dropped_cells",
+                    "preprocess_dropped_genes",
+                    "params:input",
+                ],
+                ["preprocess_metrics", "preprocess_report"],
+                name="report_quality",
+            ),
+        ]
+    )

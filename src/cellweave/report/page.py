@@ -1,0 +1,34 @@
+"""A report: one HTML file that opens with a verdict and works offline."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader
+from plotly.graph_objects import Figure
+from plotly.offline import get_plotlyjs
+
+
+@dataclass(frozen=True)
+class Verdict:
+    outcome: Literal["good", "mixed", "bad"]
+    headline: str
+    detail: str
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    paragraphs: list[str] = field(default_factory=list)
+    table: pd.DataFrame | None = None
+    figures: list[Figure] = field(default_factory=list)
+
+
+def render_page(
+    pipeline: str, source: str | None, verdict: Verdict, sections: list[Section]
+) -> str:
+    """``source`` is the input's path, or None for demo data. All text is escaped."""
+    templates = Environment(loader=PackageLoader("cellweave.report", "."), autoescape=True)
+    return templates.get_template("page.html").render(
+        pipeline=pipeline, source=source, verdict=verdict, sections=sections, plotly=get_plotlyjs()
+    )

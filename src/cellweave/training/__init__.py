@@ -1,0 +1,1 @@
+"""The training loop and checkpoint format that every model uses."""

@@ -1,0 +1,44 @@
+"""The checkpoint format: safetensors, with one JSON document in its header."""
+
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from safetensors import SafetensorError, safe_open
+from safetensors.numpy import save
+
+from cellweave.errors import InputError
+
+FORMAT_VERSION = 1
+_HEADER_KEY = "cellweave"
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model's weights, and all else that is needed to apply it without its training data."""
+
+    model: str
+    tensors: dict[str, np.ndarray]
+    metadata: dict[str, Any]
+
+    def to_bytes(self) -> bytes:
+        header = {"format_version": FORMAT_VERSION, "model": self.model, **self.metadata}
+        return save(self.tensors, {_HEADER_KEY: json.dumps(header)})
+
+    @classmethod
+    def read(cls, path: Path) -> "Checkpoint":
+        try:
+            with safe_open(path, "numpy") as file:
+                header = (file.metadata() or {}).get(_HEADER_KEY)
+                if header is None:
+                    raise InputError(f"{path} is a safetensors file, but not a cellweave model.")
+                names = file.keys()
+                tensors = {name: file.get_tensor(name) for name in names}
+        except (OSError, SafetensorError) as error:
+            raise InputError(f"{path} is not a complete cellweave model: {error}") from None
+        metadata = json.loads(header)
+        if (version := metadata.pop("format_version")) > FORMAT_VERSION:
+            raise InputError(f"{path} has the newer model format {version}. Upgrade cellweave.")
+        return cls(metadata.pop("model"), tensors, metadata)

@@ -1,0 +1,45 @@
+"""Where tensors live, and the random and numeric state that training runs under."""
+
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+import torch
+
+from cellweave.errors import InputError
+
+
+def choose_device(name: str) -> torch.device:
+    """``auto`` takes a CUDA card, then Apple's MPS, then the CPU."""
+    available = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
+    available += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
+    wanted = available[0] if name == "auto" else re.sub("^cuda$", "cuda:0", name.lower())
+    if wanted not in available:
+        raise InputError(f"There is no device {name!r} here. Choose auto, {', '.join(available)}.")
+    return torch.device(wanted)
+
+
+def device_name(device: torch.device) -> str:
+    return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
+
+
+@contextmanager
+def seeded(seed: int, device: torch.device) -> Iterator[None]:
+    """Draw from ``seed`` inside the block, and leave the caller's random state as it was."""
+    accelerators = [] if device.type == "cpu" else [device]
+    with torch.random.fork_rng(accelerators, device_type=device.type):
+        torch.default_generator.manual_seed(seed)
+        if accelerators:
+            torch.manual_seed(seed)
+        yield
+
+
+@contextmanager
+def fast_matrix_products() -> Iterator[None]:
+    """Let float32 products round to bfloat16 or TF32 on hardware that is faster that way."""
+    before = torch.get_float32_matmul_precision()
+    torch.set_float32_matmul_precision("medium")
+    try:
+        yield
+    finally:
+        torch.set_float32_matmul_precision(before)

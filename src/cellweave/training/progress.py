@@ -1,0 +1,29 @@
+"""Progress of long work: a bar on a terminal, and plain lines in a log."""
+
+import logging
+import sys
+
+logger = logging.getLogger(__name__)
+
+_BAR_WIDTH = 30
+_LOG_LINES = 5
+
+
+class Progress:
+    def __init__(self, total: int) -> None:
+        self._total = total
+        self._logged = 0
+        self._on_terminal = sys.stderr is not None and sys.stderr.isatty()
+
+    def show(self, done: int, status: str) -> None:
+        text = f"step {done:,} of {self._total:,}, {status}"
+        if self._on_terminal:
+            bar = "#" * (_BAR_WIDTH * done // self._total)
+            print(f"\r[{bar:<{_BAR_WIDTH}}] {text}  ", end="", file=sys.stderr, flush=True)
+        elif (part := _LOG_LINES * done // self._total) > self._logged:
+            self._logged = part
+            logger.info("Training: %s", text)
+
+    def close(self) -> None:
+        if self._on_terminal:
+            print(file=sys.stderr)
