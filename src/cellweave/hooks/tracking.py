@@ -6,7 +6,7 @@ import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +25,8 @@ from cellweave.errors import CellweaveError, DivergenceError
 logger = logging.getLogger(__name__)
 
 EXPERIMENT = "cellweave"
-STORE = Path("data/mlflow")
+STORE = Path("data/mlflow/mlflow.db")
+_SQLITE = "sqlite:///"
 
 
 @contextmanager
@@ -60,17 +61,16 @@ class _Run:
         from mlflow import MlflowClient
         from mlflow.entities import Param
 
-        store = project / STORE
-        store.mkdir(parents=True, exist_ok=True)
-        uri = os.environ.get("MLFLOW_TRACKING_URI") or f"sqlite:///{store / 'mlflow.db'}"
-        # Beside the database, since MLflow's own default depends on the working directory.
+        uri = os.environ.get("MLFLOW_TRACKING_URI") or f"{_SQLITE}{project / STORE}"
         artifacts = None
-        if uri.startswith("sqlite:///"):
-            artifacts = (
-                Path(uri.removeprefix("sqlite:///")).resolve().parent / "artifacts"
-            ).as_uri()
-        # Two first runs would both try to create the tables.
-        with FileLock(store / "lock"):
+        with ExitStack() as creating:
+            if uri.startswith(_SQLITE):
+                folder = Path(uri.removeprefix(_SQLITE)).resolve().parent
+                folder.mkdir(parents=True, exist_ok=True)
+                # MLflow's own place for artifacts depends on the working directory.
+                artifacts = (folder / "artifacts").as_uri()
+                # Two first runs would both try to create the tables.
+                creating.enter_context(FileLock(folder / ".mlflow.lock"))
             self.client = MlflowClient(uri)
             if experiment := self.client.get_experiment_by_name(EXPERIMENT):
                 experiment_id = experiment.experiment_id

@@ -2,6 +2,20 @@
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import linear
+
+_CPU_HAS_BFLOAT16 = bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+_WIDE_WEIGHTS = 50_000
+
+
+class Linear(nn.Linear):
+    """While training, a wide layer multiplies in bfloat16 on a CPU that is faster that way."""
+
+    def forward(self, x: Tensor) -> Tensor:
+        if self.training and x.is_cpu and _CPU_HAS_BFLOAT16 and self.weight.numel() > _WIDE_WEIGHTS:
+            product = linear(x.bfloat16(), self.weight.bfloat16()).to(x.dtype)
+            return product if self.bias is None else product + self.bias
+        return super().forward(x)
 
 
 class Blocks(nn.Module):
@@ -15,7 +29,7 @@ class Blocks(nn.Module):
     ) -> None:
         super().__init__()
         sizes = [n_in] + [width] * (depth - 1)
-        self.affine = nn.ModuleList(nn.Linear(size, width) for size in sizes)
+        self.affine = nn.ModuleList(Linear(size, width) for size in sizes)
         self.covariates = nn.ModuleList(
             nn.Linear(n_covariates, width, bias=False) for _ in sizes if n_covariates
         )

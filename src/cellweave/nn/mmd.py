@@ -1,6 +1,7 @@
 """Maximum mean discrepancy between weighted sets of points."""
 
 from collections.abc import Sequence
+from functools import reduce
 
 import torch
 from torch import Tensor
@@ -14,10 +15,9 @@ def rbf_kernel(points: Tensor, bandwidths: Sequence[float] | None = None) -> Ten
     points = points - points.detach().mean(0)
     norms = points.square().sum(1)
     distances = torch.addmm(norms[:, None] + norms, points, points.T, alpha=-2).clamp(min=0)
-    if bandwidths is None:
-        distances = distances / distances.detach().mean().clamp(min=1e-12)
+    unit = distances.detach().mean().clamp(min=1e-12) if bandwidths is None else 1
     widths = _RELATIVE_WIDTHS if bandwidths is None else [2 * h**2 for h in bandwidths]
-    return torch.stack([(distances * (-1 / width)).exp() for width in widths]).sum(0)
+    return reduce(torch.add, ((distances * (-1 / (width * unit))).exp() for width in widths))
 
 
 def squared_mmd(kernel: Tensor, first: Tensor, second: Tensor) -> Tensor:
@@ -25,7 +25,7 @@ def squared_mmd(kernel: Tensor, first: Tensor, second: Tensor) -> Tensor:
 
     The two sets of a column are disjoint. The result is 0 where either has fewer than two points.
     """
-    kernel = kernel * (1 - torch.eye(len(kernel), device=kernel.device))
+    kernel = kernel.clone().fill_diagonal_(0)
     first, second = (weights / weights.sum(0).clamp(min=1e-12) for weights in (first, second))
     first_pairs, second_pairs = (w.sum(0) - w.square().sum(0) for w in (first, second))
     to_first = kernel @ first

@@ -32,14 +32,3 @@ def seeded(seed: int, device: torch.device) -> Iterator[None]:
         if accelerators:
             torch.manual_seed(seed)
         yield
-
-
-@contextmanager
-def fast_matrix_products() -> Iterator[None]:
-    """Let float32 products round to bfloat16 or TF32 on hardware that is faster that way."""
-    before = torch.get_float32_matmul_precision()
-    torch.set_float32_matmul_precision("medium")
-    try:
-        yield
-    finally:
-        torch.set_float32_matmul_precision(before)

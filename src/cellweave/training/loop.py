@@ -13,7 +13,8 @@ import torch
 from torch import Tensor, nn
 
 from cellweave.errors import DivergenceError
-from cellweave.training.device import fast_matrix_products, seeded
+from cellweave.training.device import seeded
+from cellweave.training.optimiser import Adam
 from cellweave.training.progress import Progress
 
 Terms = dict[str, Tensor]
@@ -33,7 +34,6 @@ class Schedule:
     settled_at: int
     patience: int
     decay: Literal["cosine", "halving"]
-    gradient_clip: float
 
     def rate_factor(self, step: int) -> float:
         if self.decay == "halving":
@@ -53,7 +53,7 @@ class Outcome:
 
 def fit(
     module: nn.Module,
-    optimiser: torch.optim.Optimizer,
+    optimiser: Adam,
     objective: Objective,
     minibatches: Iterator[np.ndarray],
     held_out: list[np.ndarray],
@@ -64,21 +64,17 @@ def fit(
     Values reach the host only at checks, so a GPU never waits inside a step.
     """
     started = time.perf_counter()
-    parameters = list(module.parameters())
-    rates = torch.optim.lr_scheduler.LambdaLR(optimiser, schedule.rate_factor)
+    module.zero_grad()
     best = _Best(module)
     history: list[dict[str, float]] = []
     recent: list[Tensor] = []
     step = seen = 0
-    with closing(Progress(schedule.steps)) as progress, closing(best), fast_matrix_products():
+    with closing(Progress(schedule.steps)) as progress, closing(best):
         module.train()
         for step, cells in enumerate(islice(minibatches, schedule.steps), start=1):
             terms = objective(cells, step - 1)
-            optimiser.zero_grad()
             terms["loss"].backward()
-            nn.utils.clip_grad_norm_(parameters, schedule.gradient_clip)
-            optimiser.step()
-            rates.step()
+            optimiser.step(schedule.rate_factor(step - 1))
             recent.append(torch.stack(list(terms.values())).detach())
             seen += len(cells)
             if step % schedule.check_every and step < schedule.steps:

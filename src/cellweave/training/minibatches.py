@@ -38,7 +38,7 @@ def domain_aware(
     """
     n_inside = int(_ANCHOR_SHARE * size)
     while True:
-        epoch = []
+        epoch: list[np.ndarray] = []
         for domain in np.unique(domains[cells]):
             inside = domains[cells] == domain
             count = max(1, inside.sum() // size)

@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
@@ -14,6 +14,7 @@ from cellweave.methods.hvae.objective import HVAEObjective
 from cellweave.training.device import seeded
 from cellweave.training.loop import Outcome, Schedule, Terms, fit
 from cellweave.training.minibatches import chunks, domain_aware, hold_out, shuffled
+from cellweave.training.optimiser import Adam, Group
 
 if TYPE_CHECKING:
     from cellweave.methods.hvae.params import HVAEParams
@@ -68,29 +69,25 @@ def fit_hvae(
         settled_at=max(warm_up, clustering_step + 1),
         patience=params.patience,
         decay=params.lr_schedule,
-        gradient_clip=params.gradient_clip,
     )
     checks = chunks(held_out, params.batch_size)
     with seeded(seed, module.device):
         return fit(module, _optimiser(module, params), loss_at, minibatches, checks, schedule)
 
 
-def _optimiser(module: HVAEModule, params: "HVAEParams") -> torch.optim.Optimizer:
-    rate, decay = params.learning_rate, params.weight_decay
+def _optimiser(module: HVAEModule, params: "HVAEParams") -> Adam:
+    rate, decay, clip = params.learning_rate, params.weight_decay, params.gradient_clip
     if params.is_published:
-        return torch.optim.Adam(module.parameters(), rate, weight_decay=decay, fused=True)
+        everything = Group(list(module.parameters()), rate, decay)
+        return Adam([everything], clip=clip, decoupled=False, beta2=0.999)
     # These are not multiplied by an input, so each must travel further than a network weight.
     direct = ("gene_", "latent_prior", "library_prior")
     named = list(module.named_parameters())
-    groups: list[dict[str, Any]] = [
-        {"params": [w for name, w in named if not name.startswith(direct)]},
-        {
-            "params": [w for name, w in named if name.startswith(direct)],
-            "lr": 3 * rate,
-            "weight_decay": 0,
-        },
+    groups = [
+        Group([weights for name, weights in named if not name.startswith(direct)], rate, decay),
+        Group([weights for name, weights in named if name.startswith(direct)], 3 * rate, 0),
     ]
-    return torch.optim.AdamW(groups, rate, betas=(0.9, 0.99), weight_decay=decay, fused=True)
+    return Adam(groups, clip=clip, decoupled=True, beta2=0.99)
 
 
 def _move_prior_to_clusters(

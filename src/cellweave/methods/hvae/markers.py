@@ -13,7 +13,6 @@ if TYPE_CHECKING:
 
 _BINS = 10
 _PROFILE_TEMPERATURE = 0.1
-_EXCLUDED = -1e4
 
 
 class MarkerLoss:
@@ -40,7 +39,8 @@ class MarkerLoss:
         if not self._params.use_gene_contrastive:
             return mse_loss(output, targets)
         groups = self._batches[cells] if self._cross_batch else np.arange(len(cells))
-        candidates = torch.from_numpy(groups[:, None] != groups).to(output.device)
+        candidates = torch.from_numpy((groups[:, None] != groups).astype(np.float32))
+        candidates = candidates.to(output.device)
         weigh = laplacian_positives if self._params.is_published else profile_positives
         return nt_xent(output, weigh(targets, candidates), candidates, self._params.temperature)
 
@@ -77,26 +77,27 @@ class MarkerLoss:
 def laplacian_positives(values: Tensor, candidates: Tensor) -> Tensor:
     """The published weights: a Laplacian kernel on each marker, normalised, then averaged."""
     if len(values) < 2:
-        return candidates.float()
+        return candidates
     total = values.new_zeros(candidates.shape)
-    mask = candidates.to(values.dtype)
     for marker in (values / values.std(0).clamp(min=1e-4)).T:
-        kernel = (marker[:, None] - marker).abs_().neg_().exp_().mul_(mask)
+        kernel = (marker[:, None] - marker).abs_().neg_().exp_().mul_(candidates)
         total.addcdiv_(kernel, kernel.sum(1, keepdim=True) + 1e-10)
     return total / values.shape[1]
 
 
 def profile_positives(values: Tensor, candidates: Tensor) -> Tensor:
     """Weights on the cells whose whole marker profile points the same way."""
-    return _log_neighbour_odds(values, candidates, _PROFILE_TEMPERATURE).exp() * candidates
+    return _similarity(values, candidates, _PROFILE_TEMPERATURE).softmax(1).mul_(candidates)
 
 
 def nt_xent(
     projection: Tensor, positives: Tensor, candidates: Tensor, temperature: float
 ) -> Tensor:
-    return -(positives * _log_neighbour_odds(projection, candidates, temperature)).sum(1).mean()
+    log_odds = _similarity(projection, candidates, temperature).log_softmax(1)
+    return (positives * log_odds).sum() / -len(projection)
 
 
-def _log_neighbour_odds(points: Tensor, candidates: Tensor, temperature: float) -> Tensor:
+def _similarity(points: Tensor, candidates: Tensor, temperature: float) -> Tensor:
     unit = normalize(points)
-    return (unit @ (unit.T / temperature) + _EXCLUDED * ~candidates).log_softmax(1)
+    # Cosines span 2, so an excluded pair ends far below the least similar candidate.
+    return torch.addmm(candidates - 1, unit, unit.T, beta=2 / temperature + 30, alpha=1 / temperature)

@@ -8,7 +8,7 @@ from scipy import sparse
 from torch import Tensor, nn
 from torch.nn.functional import one_hot
 
-from cellweave.nn.layers import Blocks, ByteDropout
+from cellweave.nn.layers import Blocks, ByteDropout, Linear
 from cellweave.nn.mixture import Gaussian, GaussianMixture
 from cellweave.nn.sparse import SparseCounts
 from cellweave.training.minibatches import chunks
@@ -55,7 +55,7 @@ class HVAEModule(nn.Module):
         self.decoder = Blocks(
             latent, width, depth, n_covariates=BATCH_EMBEDDING_DIM * params.decoder_covariates
         )
-        self.profile_head = _near_zero(nn.Linear(width, n_genes, bias=False))
+        self.profile_head = _near_zero(Linear(width, n_genes, bias=False))
         self.gene_offsets = nn.Parameter(
             torch.zeros(n_batches if params.batch_offsets else 1, n_genes)
         )
@@ -63,7 +63,7 @@ class HVAEModule(nn.Module):
         noise = torch.tensor([1.0, -4.0] if params.likelihood == "zinb" else [1.0])
         self.gene_noise = nn.Parameter(noise[:, None].repeat(1, n_genes))
         self.noise_heads = nn.ModuleList(
-            _near_zero(nn.Linear(width, n_genes, bias=False))
+            _near_zero(Linear(width, n_genes, bias=False))
             for _ in noise
             if params.dispersion == "gene-cell"
         )
@@ -143,7 +143,7 @@ class HVAEModule(nn.Module):
     def decode(self, z: Tensor, design: Tensor) -> Decoded:
         hidden = self.decoder(z, design @ self.batch_embedding)
         offsets = design @ self.gene_offsets if self.params.batch_offsets else self.gene_offsets
-        log_profile = (self.profile_head(hidden) + offsets).log_softmax(1)
+        log_profile = self.profile_head(hidden).add_(offsets).log_softmax(1)
         noise = list(self.gene_noise)
         if self.noise_heads:
             noise = [n + head(hidden) for n, head in zip(noise, self.noise_heads, strict=True)]

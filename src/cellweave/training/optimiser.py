@@ -1,0 +1,52 @@
+"""Fused Adam with clipping.
+
+This calls torch's functional Adam because its optimiser classes import the compiler, which takes
+as long as a small fit.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import nn
+from torch.optim.adam import adam
+
+
+@dataclass(frozen=True)
+class Group:
+    weights: Sequence[nn.Parameter]
+    rate: float
+    weight_decay: float
+
+
+class Adam:
+    """AdamW when ``decoupled``; otherwise the weight decay is an L2 penalty."""
+
+    def __init__(
+        self, groups: Sequence[Group], *, clip: float, decoupled: bool, beta2: float
+    ) -> None:
+        self._groups = groups
+        self._clip = clip
+        self._decoupled = decoupled
+        self._beta2 = beta2
+        self._state = {
+            weights: (torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(()))
+            for group in groups
+            for weights in group.weights
+        }
+
+    @torch.no_grad()
+    def step(self, rate_factor: float) -> None:
+        """Clip, apply and clear the gradients."""
+        nn.utils.clip_grad_norm_(self._state, self._clip)
+        for group in self._groups:
+            used = [(w, w.grad, *self._state[w]) for w in group.weights if w.grad is not None]
+            weights, gradients, means, squares, steps = map(list, zip(*used, strict=True))
+            adam(
+                weights, gradients, means, squares, [], steps,
+                fused=True, decoupled_weight_decay=self._decoupled, amsgrad=False, beta1=0.9,
+                beta2=self._beta2, lr=group.rate * rate_factor, weight_decay=group.weight_decay,
+                eps=1e-8, maximize=False,
+            )
+            for parameter in weights:
+                parameter.grad = None
