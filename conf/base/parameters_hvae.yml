@@ -23,7 +23,7 @@ hvae:
   kl_warmup_epochs: null    # 30% of the steps if null
   library_kl: batch         # or marginalized, or original
   mmd_weight: 0.0           # between q(z) and the prior; annealed with the KL
-  batch_mmd_weight: 100.0   # between batches
+  batch_mmd_weight: 100.0   # between batches; times their entropy in bits, up to 3
   gene_factor: 10.0         # of the marker head
   temperature: 0.5          # of the NT-Xent head
   gene_contrastive_cross_batch_only: false  # pair cells only with other batches' cells

@@ -51,7 +51,9 @@ def run(pipeline: str | None, pipelines: list[str], **options: Any) -> None:
         click.get_current_context().invoke(kedro_run, pipeline=None, pipelines=names, **options)
     except Exception as error:
         # Kedro wraps what a dataset raises.
-        for cause in (error, error.__cause__):
+        cause: BaseException | None = error
+        while cause is not None:
             if isinstance(cause, CellweaveError | OSError):
                 raise click.ClickException(str(cause)) from None
+            cause = cause.__cause__
         raise

@@ -103,7 +103,9 @@ def test_slots_that_differ_need_a_choice(small):
         find_counts(small, "count")
 
 
-@pytest.mark.parametrize("layout", [np.array, sparse.csr_matrix, sparse.csc_matrix, sparse.csr_array])
+@pytest.mark.parametrize(
+    "layout", [np.array, sparse.csr_matrix, sparse.csc_matrix, sparse.csr_array]
+)
 @pytest.mark.parametrize("dtype", [np.uint16, np.int64, np.float32, np.float64])
 def test_every_layout_gives_the_same_matrix(small, layout, dtype):
     found = find_counts(ad.AnnData(layout(small.X.toarray().astype(dtype)))).matrix

@@ -33,7 +33,11 @@ def test_a_list_reads_the_same_however_it_was_saved(tmp_path, text):
 
 @pytest.mark.parametrize(
     "content, cause",
-    [(b"\n# none\n", "lists no genes"), ("CD3E".encode("utf-16"), "UTF-8"), (b"A\n" * 600_000, "larger")],
+    [
+        (b"\n# none\n", "lists no genes"),
+        ("CD3E".encode("utf-16"), "UTF-8"),
+        (b"A\n" * 600_000, "larger"),
+    ],
     ids=["empty", "utf-16", "huge"],
 )
 def test_an_unusable_file_is_refused(tmp_path, content, cause):
@@ -63,7 +67,8 @@ def test_a_users_list_that_matches_nothing_stops():
 
 
 @pytest.mark.parametrize(
-    "rename", [str.title, lambda name: f"ENSG{name}", lambda name: name if name < "CD3" else f"x{name}"]
+    "rename",
+    [str.title, lambda name: f"ENSG{name}", lambda name: name if name < "CD3" else f"x{name}"],
 )
 def test_a_default_panel_that_does_not_fit_is_set_aside(rename):
     panel = read_markers()

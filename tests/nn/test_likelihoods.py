@@ -42,5 +42,7 @@ def test_the_likeliest_mean_is_the_sample_mean():
 def test_the_gate_learns_however_far_closed_it_is():
     gate = torch.tensor([-12.0], requires_grad=True)
     x = np.array([[0], [0], [30]])
-    negative_binomial_log_likelihood(entries(x), torch.full((3, 1), 3.0), torch.ones(1), gate).backward()
+    negative_binomial_log_likelihood(
+        entries(x), torch.full((3, 1), 3.0), torch.ones(1), gate
+    ).backward()
     assert gate.grad.item() > 0

@@ -40,7 +40,9 @@ def test_stops_early_and_keeps_the_best_weights():
     assert not module.training
 
 
-@pytest.mark.parametrize("plan, held_out", [(schedule(), []), (schedule(settled_at=200), [HELD_OUT])])
+@pytest.mark.parametrize(
+    "plan, held_out", [(schedule(), []), (schedule(settled_at=200), [HELD_OUT])]
+)
 def test_uses_the_whole_budget_while_there_is_no_loss_to_compare(plan, held_out):
     module = nn.Linear(1, 1)
     assert descend(module, plan, held_out=held_out).best_step == 200

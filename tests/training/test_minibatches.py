@@ -26,7 +26,9 @@ def test_holding_out_leaves_every_group_a_training_cell(groups, fraction):
 def test_each_domain_anchors_its_share_of_minibatches():
     domains = np.repeat([0, 1, 2], [1100, 600, 200])
     minibatches = domain_aware(np.arange(1900), domains, 255, np.random.default_rng(0))
-    tallies = np.array([np.bincount(domains[cells], minlength=3) for cells in islice(minibatches, 7)])
+    tallies = np.array(
+        [np.bincount(domains[cells], minlength=3) for cells in islice(minibatches, 7)]
+    )
     assert (tallies.max(1) == 178).all()
     assert (tallies.sum(1) == 255).all()
     assert np.bincount(tallies.argmax(1)).tolist() == [4, 2, 1]

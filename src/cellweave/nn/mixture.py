@@ -71,4 +71,4 @@ class GaussianMixture(nn.Module):
             self.base.copy_(target.mean(1, keepdim=True))
             target = target - self.base
         self.deviation.copy_(target)
-        self.logits.copy_(weights.log().expand_as(self.logits))
+        self.logits.copy_(weights.log())

@@ -43,10 +43,21 @@ class Adam:
             used = [(w, w.grad, *self._state[w]) for w in group.weights if w.grad is not None]
             weights, gradients, means, squares, steps = map(list, zip(*used, strict=True))
             adam(
-                weights, gradients, means, squares, [], steps,
-                fused=True, decoupled_weight_decay=self._decoupled, amsgrad=False, beta1=0.9,
-                beta2=self._beta2, lr=group.rate * rate_factor, weight_decay=group.weight_decay,
-                eps=1e-8, maximize=False,
+                weights,
+                gradients,
+                means,
+                squares,
+                [],
+                steps,
+                fused=True,
+                decoupled_weight_decay=self._decoupled,
+                amsgrad=False,
+                beta1=0.9,
+                beta2=self._beta2,
+                lr=group.rate * rate_factor,
+                weight_decay=group.weight_decay,
+                eps=1e-8,
+                maximize=False,
             )
             for parameter in weights:
                 parameter.grad = None

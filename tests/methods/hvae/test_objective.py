@@ -83,7 +83,9 @@ def test_published_bins_span_each_batch():
     targets = marker_loss(params_of(2)).targets(CELLS)
     for batch in range(3):
         for y, actual in zip(
-            np.log1p(COUNTS[batch == BATCHES][:, MARKERS]).T, targets[batch == BATCHES].T, strict=True
+            np.log1p(COUNTS[batch == BATCHES][:, MARKERS]).T,
+            targets[batch == BATCHES].T,
+            strict=True,
         ):
             edges = np.linspace(y.min(), y.max(), 11)[1:-1]
             expected = np.digitize(y + 1e-6, edges) / 10 if np.ptp(y) else 0

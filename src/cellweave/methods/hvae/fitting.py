@@ -102,8 +102,12 @@ def _move_prior_to_clusters(
     with warnings.catch_warnings(action="ignore"):  # an empty cluster is harmless
         centres, members = kmeans2(mean, n_components, iter=15, minit="++", seed=rng)
     variance = (np.square(mean - centres[members]) + np.exp(log_variance)).mean(0)
-    sizes = np.bincount(members, minlength=n_components) + 1
-    values = (centres, np.log(variance), sizes / sizes.sum())
+    tally = np.zeros((module.n_batches, n_components))
+    np.add.at(tally, (batches, members), 1)
+    pooled = (tally.sum(0) + 1) / (tally.sum() + n_components)
+    # Each batch's own mix, leaning on the pooled one so that no component starts closed to it.
+    own = (tally + 10 * pooled) / (tally.sum(1, keepdims=True) + 10)
+    values = (centres, np.log(variance), 0.9 * own + 0.1 * pooled)
     module.latent_prior.place(
         *(torch.tensor(v, dtype=torch.float32).to(module.device) for v in values)
     )

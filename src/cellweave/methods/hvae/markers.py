@@ -100,4 +100,6 @@ def nt_xent(
 def _similarity(points: Tensor, candidates: Tensor, temperature: float) -> Tensor:
     unit = normalize(points)
     # Cosines span 2, so an excluded pair ends far below the least similar candidate.
-    return torch.addmm(candidates - 1, unit, unit.T, beta=2 / temperature + 30, alpha=1 / temperature)
+    return torch.addmm(
+        candidates - 1, unit, unit.T, beta=2 / temperature + 30, alpha=1 / temperature
+    )

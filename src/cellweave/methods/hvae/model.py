@@ -108,6 +108,7 @@ class HVAE:
             self.module.start_from_data(counts, batches)
         self.module.to(target)
         self._description["training"] = {"device": device_name(target)}
+        logger.info("Training on %s: %d cells, %d genes.", device_name(target), *counts.shape)
         markers = self.genes.get_indexer(self._description["markers"])
         try:
             outcome = fit_hvae(

@@ -5,6 +5,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 import torch
 from scipy import sparse
+from scipy.special import entr
 from torch import Tensor
 
 from cellweave.methods.hvae.markers import MarkerLoss
@@ -20,6 +21,7 @@ if TYPE_CHECKING:
 
 PUBLISHED_BANDWIDTHS = (0.5, 1, 2, 4, 8)
 PUBLISHED_SCALE = 0.1
+_MOST_BITS = 3
 
 
 class HVAEObjective:
@@ -35,6 +37,9 @@ class HVAEObjective:
         self.counts = counts
         self.batches = batches
         self.params = params
+        # More batches each put fewer cells in a minibatch, and need a stronger pull.
+        bits = entr(np.bincount(batches) / len(batches)).sum() / np.log(2)
+        self.batch_mmd_weight = params.batch_mmd_weight * min(float(bits), _MOST_BITS)
         use_markers = len(markers) and params.gene_factor
         self.marker_loss = MarkerLoss(counts, markers, batches, params) if use_markers else None
 
@@ -88,7 +93,7 @@ class HVAEObjective:
             penalty = module.latent_prior.deviation_penalty()
             penalty = penalty + module.library_prior.deviation_penalty()
             loss = reconstruction + kl_weight * (divergence + penalty / len(self.batches))
-        loss = loss + params.batch_mmd_weight * terms.get("batch_mmd", 0)
+        loss = loss + self.batch_mmd_weight * terms.get("batch_mmd", 0)
         return loss + params.gene_factor * terms.get("markers", 0)
 
 
