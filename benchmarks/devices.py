@@ -1,4 +1,4 @@
-"""Fit and embed simulated cells on the CPU and on each other device: python -m benchmarks.devices"""
+"""Fit and embed simulated cells on the CPU and on a GPU: python -m benchmarks.devices"""
 
 import time
 

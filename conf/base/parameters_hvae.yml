@@ -30,7 +30,7 @@ hvae:
 
   # Training
   epochs: null              # replaces the step budget
-  max_steps: null           # the step budget; it grows with the cube root of the cells if null
+  max_steps: null           # the step budget; 20 × cells^0.4, and at least 300, if null
   batch_size: 256
   sampler: shuffle          # or domain: 70% of each minibatch from one batch
   learning_rate: 0.003

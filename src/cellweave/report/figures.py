@@ -28,9 +28,9 @@ def panels(titles: list[str], height: int, columns: int | None = None) -> go.Fig
     return figure.update_layout(
         height=height * rows,
         template="simple_white",
-        margin={"l": 50, "r": 10, "t": 40, "b": 40},
+        margin={"l": 50, "r": 10, "t": 50, "b": 40},
         font={"family": "system-ui, sans-serif", "size": 13},
-        legend={"itemsizing": "constant"},
+        legend={"itemsizing": "constant", "tracegroupgap": 0},
     )
 
 
@@ -60,7 +60,8 @@ def maps_by_group(maps: dict[str, np.ndarray], groups: np.ndarray, legend: str) 
             )
             figure.add_trace(trace, row=1, col=column)
     hidden = {"showticklabels": False, "ticks": "", "mirror": True, "linecolor": GREY}
-    return figure.update_xaxes(hidden).update_yaxes(hidden).update_layout(legend_title=legend)
+    figure.update_layout(legend_title=legend, margin={"l": 10, "r": 190})
+    return figure.update_xaxes(hidden).update_yaxes(hidden)
 
 
 def training_curves(history: pd.DataFrame, terms: dict[str, str]) -> go.Figure:

@@ -26,8 +26,8 @@ _CLUSTERING_CELLS = 5000
 
 
 def step_budget(n_cells: int) -> int:
-    """300 steps for a few hundred cells, 500 for 2,000 and 4,000 for a million."""
-    return max(300, round(40 * n_cells ** (1 / 3)))
+    """300 steps for a few hundred cells, 420 for 2,000 and 5,000 for a million."""
+    return max(300, round(20 * n_cells**0.4))
 
 
 def fit_hvae(

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 import torch
 from anndata import AnnData
+from joblib import cpu_count
 from scipy import sparse
 
 from cellweave.atomic import replacing
@@ -23,7 +24,7 @@ from cellweave.methods.hvae.module import CHUNK_CELLS, HVAEModule
 from cellweave.methods.hvae.params import HVAEParams, TrainingParams, preset_values
 from cellweave.options import DEFAULT_SEED
 from cellweave.training.checkpoint import Checkpoint
-from cellweave.training.device import choose_device, device_name, seeded
+from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
 from cellweave.training.minibatches import chunks
 
 logger = logging.getLogger(__name__)
@@ -95,6 +96,7 @@ class HVAE:
                 logger.warning("%s", match.note)
         adata.uns[_SETUP] = setup | ({"batch_key": batch_key} if batch_key else {})
 
+    @sharing_cores(cpu_count())
     def train(self, *, device: str = "auto", **options: Any) -> None:
         """Fit the model. ``options`` are training options, such as ``epochs``.
 
@@ -121,6 +123,7 @@ class HVAE:
         self._description["history"] = summary.pop("history")
         self._description["training"] |= summary
 
+    @sharing_cores(cpu_count())
     def get_latent_representation(self, adata: AnnData | None = None) -> np.ndarray:
         """Each cell's posterior mean. Another ``adata`` is aligned by gene and batch name."""
         self._require_training()

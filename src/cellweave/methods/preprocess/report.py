@@ -92,8 +92,9 @@ def _verdict(summary: dict[str, Any], batch_sizes: pd.Series) -> Verdict:
 
 
 def _quality_boxes(by_batch: Any) -> go.Figure:
-    figure = panels(list(_QUALITY.values()), height=340)
-    for column, name in enumerate(_QUALITY, start=1):
+    measured = {name: title for name, title in _QUALITY.items() if by_batch[name].max().any()}
+    figure = panels(list(measured.values()), height=340)
+    for column, name in enumerate(measured, start=1):
         levels = by_batch[name].quantile([0.01, 0.25, 0.5, 0.75, 0.99]).unstack()
         box = dict(
             zip(("lowerfence", "q1", "median", "q3", "upperfence"), levels.T.values, strict=True)
