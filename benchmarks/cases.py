@@ -23,6 +23,8 @@ def load(case: str, seed: int) -> ad.AnnData:
         return simulate_batches(lone_type=True, seed=100 + seed)
     if case == "kang_ifnb_lone":
         adata = load("kang_ifnb", seed)
-        only_in = adata.obs["label"].map({"B": "CTRL", "B Activated": "CTRL", "NK": "STIM"})
+        only_in = (
+            adata.obs["label"].astype(str).map({"B": "CTRL", "B Activated": "CTRL", "NK": "STIM"})
+        )
         return adata[only_in.isna() | (only_in == adata.obs["batch"].astype(str))].copy()
     return ad.read_h5ad(DATA / f"{case}.h5ad")

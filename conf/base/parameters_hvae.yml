@@ -9,17 +9,17 @@ hvae:
   input_dropout: 0.3        # of the encoder's genes
   likelihood: zinb          # or nb
   dispersion: gene          # or gene-cell: shape and zero inflation also vary by cell
-  batch_offsets: true       # centre the input by batch, and give each batch its own gene levels
-  encode_covariates: false  # give the encoder the batch embedding
+  batch_offsets: true       # give each batch its own level for each gene in the decoder
+  encode_covariates: true   # give the encoder the batch embedding
   decoder_covariates: false # give the decoder's hidden layers the batch embedding
-  prior_components: 16      # of the mixture over z; one for each batch if null
+  prior_components: 32      # of the mixture over z; one for each batch if null
   shared_base_prior: true   # components are a shared base plus a deviation, or independent
   use_gene_contrastive: true  # the NT-Xent marker head, or the one that predicts binned markers
 
   # The loss
   reconstruction_weight: 1.0
   kl_weight: 0.15           # at the start
-  kl_weight_max: 3.0        # after the warm-up
+  kl_weight_max: 2.5        # after the warm-up
   kl_warmup_epochs: null    # 30% of the steps if null
   library_kl: batch         # or marginalized, or original
   mmd_weight: 0.0           # between q(z) and the prior; annealed with the KL

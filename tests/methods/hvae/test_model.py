@@ -31,7 +31,7 @@ CHANGES = {
     "likelihood": "nb",
     "dispersion": "gene-cell",
     "batch_offsets": False,
-    "encode_covariates": True,
+    "encode_covariates": False,
     "decoder_covariates": True,
     "prior_components": None,
     "shared_base_prior": False,

@@ -109,7 +109,7 @@ def test_a_stray_count_does_not_reach_the_top_default_bin():
 
 @pytest.mark.parametrize("annealed, kl_weight", [(0, 0.001), (0.5, 0.0255), (1, 0.05)])
 def test_presets_keep_the_published_scaling(annealed, kl_weight):
-    t = objective(params_of(2))(CELLS, annealed)
+    t = objective(params_of(2))(CELLS, annealed, 1)
     divergence = t["latent_kl"] + t["library_kl"] + 0.1 * t["prior_mmd"]
     expected = 0.1 * (t["reconstruction"] / 9 + kl_weight * divergence) + 50 * t["markers"]
     torch.testing.assert_close(t["loss"], expected)
@@ -127,20 +127,20 @@ def test_presets_keep_the_published_scaling(annealed, kl_weight):
 )
 def test_each_term_has_gradients(term, reached):
     loss = objective(params_of(mmd_weight=1))
-    loss(CELLS, 1)[term].backward()
+    loss(CELLS, 1, 1)[term].backward()
     for name in reached:
         assert loss.module.get_parameter(name).grad.abs().sum() > 0
 
 
 def test_every_batch_embedding_learns():
     loss = objective(params_of(1))
-    loss(CELLS, 1)["loss"].backward()
+    loss(CELLS, 1, 1)["loss"].backward()
     assert (loss.module.batch_embedding.grad.abs().sum(1) > 0).all()
 
 
 def test_overlap_evens_out_composition_and_spares_a_lone_state():
     composition = torch.tensor([[0.2, 0.3, 0.5], [0.6, 0.4, 0.0]])
     own, others = shared_overlap(composition, torch.tensor([0.3, 0.7]))[:, :, 0]
-    shared = torch.tensor([0.2, 0.3, 0.0])
-    torch.testing.assert_close(own * composition[0], shared, atol=1e-4, rtol=0)
-    torch.testing.assert_close(others * composition[1], shared, atol=1e-4, rtol=0)
+    # Neither side keeps more than 1.25 times the smaller share.
+    np.testing.assert_allclose(own * composition[0], [0.2, 0.3, 0], atol=1e-4)
+    np.testing.assert_allclose(others * composition[1], [0.25, 0.375, 0], atol=1e-4)

@@ -47,6 +47,17 @@ def test_a_type_in_one_batch_stays_apart(model):
     assert lone[nearest_neighbours(model.get_latent_representation(), 15)[lone]].mean() > 0.95
 
 
+def test_batches_with_mostly_different_types_are_not_forced_together():
+    adata = simulate_batches(2400, 600, seed=7)
+    batch, label = (adata.obs[key].cat.codes for key in ("batch", "label"))
+    adata = adata[(label - 2 * batch) % 6 < 3].copy()  # each batch has three types of the six
+    model = fit(adata)
+    labels = column(adata, "label")
+    neighbours = nearest_neighbours(model.get_latent_representation(), 15)
+    assert (labels[neighbours] == labels[:, None]).mean() > 0.95
+    assert mixing(model) > 0.7
+
+
 def test_corrected_expression_loses_the_batch_and_keeps_the_type(model):
     adata = model.adata
 

@@ -60,7 +60,10 @@ def fit_hvae(
         if step == clustering_step and module.training:
             sample = rng.permutation(training)[:_CLUSTERING_CELLS]
             _move_prior_to_clusters(module, counts[sample], batches[sample], rng)
-        return objective(cells, min(1, step // stride * stride / warm_up) if warm_up else 1)
+        annealed = min(1, step // stride * stride / warm_up) if warm_up else 1
+        # Batches are pulled together gently until the prior shows which cell states they share.
+        pull = float(np.interp(step / steps, [0.3, 0.6], [0.4, 1]))
+        return objective(cells, annealed, pull)
 
     schedule = Schedule(
         steps=steps,
@@ -81,11 +84,17 @@ def _optimiser(module: HVAEModule, params: "HVAEParams") -> Adam:
         everything = Group(list(module.parameters()), rate, decay)
         return Adam([everything], clip=clip, decoupled=False, beta2=0.999)
     # These are not multiplied by an input, so each must travel further than a network weight.
-    direct = ("gene_", "latent_prior", "library_prior")
-    named = list(module.named_parameters())
+    # The offsets go fastest, to take up the batch effect before the latent space does.
+    direct = [
+        module.gene_noise,
+        *module.latent_prior.parameters(),
+        *module.library_prior.parameters(),
+    ]
+    apart = {module.gene_offsets, *direct}
     groups = [
-        Group([weights for name, weights in named if not name.startswith(direct)], rate, decay),
-        Group([weights for name, weights in named if name.startswith(direct)], 3 * rate, 0),
+        Group([weights for weights in module.parameters() if weights not in apart], rate, decay),
+        Group(direct, 3 * rate, 0),
+        Group([module.gene_offsets], 15 * rate, 0),
     ]
     return Adam(groups, clip=clip, decoupled=True, beta2=0.99)
 

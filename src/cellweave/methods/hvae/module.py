@@ -38,7 +38,7 @@ class HVAEModule(nn.Module):
         self.n_batches = n_batches
         latent, width, depth = params.latent_dim, params.hidden_dim, params.n_layers
 
-        self.register_buffer("input_mean", torch.zeros(n_batches, n_genes))
+        self.register_buffer("input_mean", torch.zeros(n_genes))
         self.register_buffer("input_scale", torch.ones(()))
         self.register_buffer("library_baseline", torch.zeros(n_batches))
         self.register_buffer("batch_shares", torch.ones(n_batches) / n_batches)
@@ -90,39 +90,37 @@ class HVAEModule(nn.Module):
 
     @torch.no_grad()
     def start_from_data(self, counts: sparse.csr_matrix, batches: np.ndarray) -> None:
-        """Set the input's centre and scale, the library baseline and the genes' first offsets."""
-        n_genes = counts.shape[1]
-        sums = torch.zeros(2, self.n_batches, n_genes, dtype=torch.float64)
+        """Set the input's centre and scale, the library baselines and the genes' first offsets.
+
+        All batches start from the same offsets. A batch's own average would mistake its mix of
+        cell types for a batch effect.
+        """
+        n_cells, n_genes = counts.shape
+        log_sums, count_sums = torch.zeros(2, n_genes, dtype=torch.float64)
         log_totals = torch.zeros(self.n_batches, dtype=torch.float64)
         squares = 0.0
-        for cells in chunks(np.arange(len(batches)), CHUNK_CELLS):
+        for cells in chunks(np.arange(n_cells), CHUNK_CELLS):
             chunk = SparseCounts.of(counts[cells], torch.device("cpu"))
-            batch = torch.from_numpy(batches[cells])
             logs = _log_normalised(chunk)
-            sums[0].index_add_(0, batch, logs.double())
-            sums[1].index_add_(0, batch, chunk.dense(chunk.values).double())
-            log_totals.index_add_(0, batch, _log_total(chunk).double())
-            squares += logs.double().square().sum().item()
+            log_sums += logs.sum(0)
+            squares += logs.square().sum().item()
+            count_sums.index_add_(0, chunk.columns, chunk.values.double())
+            log_totals.index_add_(0, torch.from_numpy(batches[cells]), _log_total(chunk).double())
 
-        sizes = torch.from_numpy(np.bincount(batches, minlength=self.n_batches)).double()
-        self.batch_shares.copy_(sizes / sizes.sum())
+        sizes = torch.from_numpy(np.bincount(batches, minlength=self.n_batches))
+        self.batch_shares.copy_(sizes / n_cells)
         self.library_baseline.copy_(log_totals / sizes)
-        # A few average cells join each batch, so that a tiny batch's own cells are not its centre.
-        pooled = sums.sum(1, keepdim=True) / sizes.sum()
-        own = (sums + 2 * pooled) / (sizes[:, None] + 2)
-        centre, mean_counts = own if self.params.batch_offsets else pooled
-        self.input_mean.copy_(centre)
-        explained = (2 * centre * sums[0] - sizes[:, None] * centre.square()).sum().item()
-        self.input_scale.fill_(max((squares - explained) / (len(batches) * n_genes), 1e-4) ** 0.5)
-        mean_counts = mean_counts + 0.5 / sizes.sum()
-        self.gene_offsets.copy_((mean_counts / mean_counts.sum(1, keepdim=True)).log())
+        self.input_mean.copy_(log_sums / n_cells)
+        variance = squares / (n_cells * n_genes) - self.input_mean.square().mean().item()
+        self.input_scale.fill_(max(variance, 1e-4) ** 0.5)
+        self.gene_offsets.copy_((count_sums + 0.5).log().log_softmax(0))
 
     def design(self, batches: Tensor) -> Tensor:
         """Batches as rows of weights; the decoder also accepts a blend."""
         return one_hot(batches, self.n_batches).float()
 
     def encode(self, counts: SparseCounts, batches: Tensor) -> Gaussian:
-        x = _log_normalised(counts).sub_(self.input_mean.index_select(0, batches))
+        x = _log_normalised(counts).sub_(self.input_mean)
         x = self.input_dropout(x.div_(self.input_scale))
         covariates = self.batch_embedding.index_select(0, batches)
         mean, log_variance = self.latent_head(self.encoder(x, covariates)).chunk(2, dim=1)

@@ -22,6 +22,8 @@ if TYPE_CHECKING:
 PUBLISHED_BANDWIDTHS = (0.5, 1, 2, 4, 8)
 PUBLISHED_SCALE = 0.1
 _MOST_BITS = 3
+# Two batches' shares of a component count as equal within this ratio.
+_SHARE_TOLERANCE = 1.25
 
 
 class HVAEObjective:
@@ -43,8 +45,11 @@ class HVAEObjective:
         use_markers = len(markers) and params.gene_factor
         self.marker_loss = MarkerLoss(counts, markers, batches, params) if use_markers else None
 
-    def __call__(self, cells: np.ndarray, annealed: float) -> Terms:
-        """The terms, each a mean over cells; ``annealed`` runs from 0 to 1 during the warm-up."""
+    def __call__(self, cells: np.ndarray, annealed: float, pull: float) -> Terms:
+        """The terms, each a mean over cells.
+
+        ``annealed`` runs from 0 to 1 during the KL's warm-up; ``pull`` scales the batch MMD.
+        """
         module, params = self.module, self.params
         counts = SparseCounts.of(self.counts[cells], module.device)
         batches = torch.from_numpy(self.batches[cells]).to(module.device, non_blocking=True)
@@ -77,9 +82,9 @@ class HVAEObjective:
             terms["batch_mmd"] = batch_mmd(latent.mean, design, responsibilities @ overlap)
         if self.marker_loss is not None and module.marker_head is not None:
             terms["markers"] = self.marker_loss(module.marker_head(latent.mean), cells)
-        return terms | {"loss": self._total(terms, annealed)}
+        return terms | {"loss": self._total(terms, annealed, pull)}
 
-    def _total(self, terms: Terms, annealed: float) -> Tensor:
+    def _total(self, terms: Terms, annealed: float, pull: float) -> Tensor:
         module, params = self.module, self.params
         kl_weight = (1 - annealed) * params.kl_weight + annealed * params.kl_weight_max
         reconstruction = params.reconstruction_weight * terms["reconstruction"]
@@ -93,7 +98,7 @@ class HVAEObjective:
             penalty = module.latent_prior.deviation_penalty()
             penalty = penalty + module.library_prior.deviation_penalty()
             loss = reconstruction + kl_weight * (divergence + penalty / len(self.batches))
-        loss = loss + self.batch_mmd_weight * terms.get("batch_mmd", 0)
+        loss = loss + pull * self.batch_mmd_weight * terms.get("batch_mmd", 0)
         return loss + params.gene_factor * terms.get("markers", 0)
 
 
@@ -115,7 +120,7 @@ def prior_mmd(posterior: Tensor, prior: Tensor, bandwidths: tuple[float, ...] | 
 
 
 def shared_overlap(composition: Tensor, batch_shares: Tensor) -> Tensor:
-    """Weights that give a batch and all the others the same mix of prior components.
+    """Weights that give a batch and all the others about the same mix of prior components.
 
     ``composition`` is batches (or one row for all) by components. The result is 2 by components
     by batches: the weights for a batch's own cells, then those for the other batches' cells.
@@ -123,7 +128,8 @@ def shared_overlap(composition: Tensor, batch_shares: Tensor) -> Tensor:
     mass = composition * batch_shares[:, None]
     own = composition.expand_as(mass) + 1e-6
     others = (mass.sum(0) - mass).clamp(min=0) / (1 - batch_shares[:, None]) + 1e-6
-    return (torch.minimum(own, others) / torch.stack([own, others])).mT
+    shared = _SHARE_TOLERANCE * torch.minimum(own, others)
+    return (shared / torch.stack([own, others])).clamp(max=1).mT
 
 
 def batch_mmd(latent: Tensor, design: Tensor, overlap: Tensor) -> Tensor:

@@ -24,7 +24,7 @@ class TrainingParams(Options):
 
     reconstruction_weight: float = Field(default=1.0, ge=0)
     kl_weight: float = Field(default=0.15, ge=0)
-    kl_weight_max: float = Field(default=3.0, ge=0)
+    kl_weight_max: float = Field(default=2.5, ge=0)
     kl_warmup_epochs: int | None = Field(default=None, ge=0)
     library_kl: Literal["original", "marginalized", "batch"] = "batch"
     mmd_weight: float = Field(default=0.0, ge=0)
@@ -44,9 +44,9 @@ class HVAEParams(TrainingParams):
     likelihood: Literal["zinb", "nb"] = "zinb"
     dispersion: Literal["gene", "gene-cell"] = "gene"
     batch_offsets: bool = True
-    encode_covariates: bool = False
+    encode_covariates: bool = True
     decoder_covariates: bool = False
-    prior_components: int | None = Field(default=16, ge=1, le=512)
+    prior_components: int | None = Field(default=32, ge=1, le=512)
     shared_base_prior: bool = True
     use_gene_contrastive: bool = True
 
