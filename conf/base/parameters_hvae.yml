@@ -19,11 +19,11 @@ hvae:
   # The loss
   reconstruction_weight: 1.0
   kl_weight: 0.15           # at the start
-  kl_weight_max: 2.5        # after the warm-up
+  kl_weight_max: 2.75       # after the warm-up
   kl_warmup_epochs: null    # 30% of the steps if null
   library_kl: batch         # or marginalized, or original
   mmd_weight: 0.0           # between q(z) and the prior; annealed with the KL
-  batch_mmd_weight: 100.0   # between batches; times their entropy in bits, up to 3
+  batch_mmd_weight: 115.0   # between batches; times their entropy in bits, up to 3
   gene_factor: 10.0         # of the marker head
   temperature: 0.5          # of the NT-Xent head
   gene_contrastive_cross_batch_only: false  # pair cells only with other batches' cells

@@ -24,11 +24,11 @@ class TrainingParams(Options):
 
     reconstruction_weight: float = Field(default=1.0, ge=0)
     kl_weight: float = Field(default=0.15, ge=0)
-    kl_weight_max: float = Field(default=2.5, ge=0)
+    kl_weight_max: float = Field(default=2.75, ge=0)
     kl_warmup_epochs: int | None = Field(default=None, ge=0)
     library_kl: Literal["original", "marginalized", "batch"] = "batch"
     mmd_weight: float = Field(default=0.0, ge=0)
-    batch_mmd_weight: float = Field(default=100.0, ge=0)
+    batch_mmd_weight: float = Field(default=115.0, ge=0)
     gene_factor: float = Field(default=10.0, ge=0)
     temperature: float = Field(default=0.5, gt=0)
     gene_contrastive_cross_batch_only: bool = False
