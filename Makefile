@@ -22,7 +22,8 @@ lint: install
 
 mlflow: install
 	mkdir -p data/mlflow
-	$(BIN)/mlflow server --backend-store-uri "$(MLFLOW_TRACKING_URI)" --host 127.0.0.1 --port 5000 --workers 1
+	MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false $(BIN)/mlflow server \
+		--backend-store-uri "$(MLFLOW_TRACKING_URI)" --host 127.0.0.1 --port 5000 --workers 1
 
 viz: .venv/.with-viz
 	$(BIN)/kedro viz run --host 127.0.0.1 --port 4141 --no-browser

@@ -28,7 +28,13 @@ Result = dict[str, float]
 def cellweave(case: str, seed: int, options: dict[str, Any]) -> Result:
     """The pipeline's own nodes, on cells without their labels. Gene selection is not timed."""
     adata = cases.load(case, seed)
-    cells = collect_cells(ad.AnnData(adata.X, adata.obs[["batch"]], adata.var), None, "batch", None)
+    cells = collect_cells(
+        ad.AnnData(adata.X, adata.obs[["batch"]], adata.var),
+        None,
+        "batch",
+        None,
+        PreprocessParams(),
+    )
     cells, _ = select_genes(cells, read_markers(), PreprocessParams())
     start = time.perf_counter()
     checkpoint, _ = train_model(cells, HVAEParams.parse(options), seed, "cpu")

@@ -50,14 +50,24 @@ hvae_cells:
   filepath: ${globals:output}/hvae/cells.h5ad
   metadata: {kedro-viz: {layer: embedding}}
 
-"{pipeline}_metrics":
+preprocess_metrics:
   type: cellweave.datasets.results.MetricsDataset
-  filepath: ${globals:output}/{pipeline}/metrics.json
+  filepath: ${globals:output}/preprocess/metrics.json
   metadata: {kedro-viz: {layer: reporting}}
 
-"{pipeline}_report":
+preprocess_report:
   type: cellweave.datasets.results.ReportDataset
-  filepath: ${globals:output}/{pipeline}/report.html
+  filepath: ${globals:output}/preprocess/report.html
+  metadata: {kedro-viz: {layer: reporting}}
+
+hvae_metrics:
+  type: cellweave.datasets.results.MetricsDataset
+  filepath: ${globals:output}/hvae/metrics.json
+  metadata: {kedro-viz: {layer: reporting}}
+
+hvae_report:
+  type: cellweave.datasets.results.ReportDataset
+  filepath: ${globals:output}/hvae/report.html
   metadata: {kedro-viz: {layer: reporting}}
 
 # What passes between nodes is shared, since a copy would double the count matrix.

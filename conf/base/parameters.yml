@@ -1,7 +1,7 @@
 input: null          # an h5ad file; simulated demo data if null
 output: null         # folder for results; data/runs/<input's name>-<hash of its path> if null
 overwrite: false     # use an output folder that holds another input's results
-batch_key: batch     # obs column of batches; none for one batch
+batch_key: null      # obs column of batches; "batch" if null; none for one batch
 label_key: null      # obs column of cell types, for scores only; "label", if there is one, when null
 counts_layer: null   # X, raw or a layer's name; found if null
 markers: null        # a file of marker genes; the default panel if null

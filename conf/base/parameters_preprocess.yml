@@ -1,4 +1,5 @@
 preprocess:
+  check_counts: true         # refuse values that look normalised or log-transformed
   min_counts: null           # drop cells with fewer counts; setting it lifts the empty-droplet check
   min_genes: 1               # drop cells with fewer detected genes
   max_mito_fraction: 1.0     # drop cells with a larger share of mitochondrial counts

@@ -4,7 +4,6 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from cellweave.inputs.columns import DEFAULT_BATCH_KEY
 from cellweave.methods.hvae.params import HVAEParams, Preset
 from cellweave.methods.preprocess.params import PreprocessParams
 from cellweave.options import DEFAULT_SEED, Options
@@ -23,7 +22,7 @@ class RunParams(Options):
     input: Text | None = None
     output: Text | None = None
     overwrite: bool = False
-    batch_key: ColumnName = DEFAULT_BATCH_KEY
+    batch_key: ColumnName | None = None
     label_key: ColumnName | None = None
     counts_layer: Text | None = None
     markers: Text | None = None

@@ -59,6 +59,22 @@ def test_fractional_corrected_counts_pass(seed, level, factor_shape):
     np.testing.assert_array_equal(find_counts(ad.AnnData(x)).matrix.toarray(), x)
 
 
+@pytest.mark.parametrize("total", [1e3, 2e3, 1e4, 1e6])
+def test_logs_of_corrected_counts_on_variable_genes_are_refused(real_data, total):
+    x = real_data("kang_ifnb").X[:300].toarray()
+    logs = np.log1p(normalised(x * jitter(x.shape), total))
+    variable = np.argsort(-logs.var(0) / (logs.mean(0) + 0.01))[:2000]
+    with pytest.raises(InputError, match="log-transformed"):
+        find_counts(ad.AnnData(logs[:, variable]))
+    assert find_counts(ad.AnnData(logs), check=False).slot == "X"
+
+
+def test_reads_shared_among_genes_pass(small):
+    small.X = small.X.astype(float)
+    small.X.data[::40] -= 2 / 3
+    assert find_counts(small).slot == "X"
+
+
 def test_counts_downsampled_to_one_depth_pass():
     x = np.random.default_rng(0).multinomial(100, np.full(80, 1 / 80), 50)
     assert find_counts(ad.AnnData(x)).slot == "X"

@@ -22,6 +22,10 @@ def match(names, var=VAR, ignore_case=False):
         "CD3E\nMs4a1\nLYZ\nLYZ\n",
         'Markers for the cat study\n\n"gene"\n"CD3E"\n"MS4A1"\n"LYZ"\n',
         "My panel;\nCell type;Gene symbol\nT;CD3E\n;\nB;MS4A1\nmono;LYZ\n",
+        'cell_type,markers\nT,"CD3E,MS4A1"\nCAT,LYZ\n',
+        '"cluster"\t"gene"\n"1"\t"T"\t"CD3E"\n"2"\t"T"\t"MS4A1"\n"3"\t"T"\t"LYZ"\n',
+        "name,colour,feature\nT,#ff0000,CD3E\n#2,#00ff00,MS4A1\nM,,LYZ\n",
+        "T cells: CD3E\nB cells: MS4A1, LYZ\n",
         "# T\nCD3E  # not CAT\nMS4A1\nLYZ\n",
     ],
 )

@@ -33,7 +33,7 @@ def source(small, tmp_path):
 
 @pytest.fixture
 def output(tmp_path):
-    return tmp_path / "results"
+    return tmp_path / "results {x}"
 
 
 @pytest.fixture
@@ -161,6 +161,8 @@ def test_changed_preprocessing_outdates_the_model(run, output):
     run()
     run(pipeline="preprocess")
     assert (output / "hvae").exists()
+    own = f"input={output}/hvae/cells.h5ad,overwrite=true"
+    assert "among the results" in run(own, pipeline="preprocess", fails=True)
     run("preprocess.n_top_genes=20", pipeline="preprocess")
     assert not (output / "hvae").exists()
     assert len(list(output.glob("outdated/hvae-*/model.safetensors"))) == 1
@@ -194,12 +196,19 @@ def test_markup_in_names_stays_text(run, small, source, output):
 
 def test_one_batch_of_few_unlabelled_cells_runs(run, small, source, output):
     ad.AnnData(small.X[:12, 70:]).write_h5ad(source)
+    run(pipeline="preprocess")
     assert "batch_key" in run(fails=True)
     run("batch_key=none")
     assert np.isfinite(np.load(output / "hvae" / "embedding.npz")["embedding"]).all()
     page = (output / "hvae" / "report.html").read_text(encoding="utf-8")
     assert "Batch mixing cannot be judged" in page
     assert "without the marker head" in page
+
+
+def test_identical_cells_still_get_their_results(run, small, source, output):
+    ad.AnnData(small.X[[0] * 80], small.obs[:80], small.var).write_h5ad(source)
+    run()
+    assert np.load(output / "hvae" / "embedding.npz")["embedding"].shape == (80, 20)
 
 
 def test_the_demo_says_what_it_is(run, output):

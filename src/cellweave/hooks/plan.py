@@ -11,7 +11,7 @@ from kedro.pipeline import Pipeline
 from cellweave.datasets.base import ResultDataset
 from cellweave.datasets.sources import SourceDataset
 from cellweave.errors import InputError
-from cellweave.hooks.provenance import Provenance
+from cellweave.hooks.provenance import RECORD, Provenance
 from cellweave.parameters import RunParams
 
 # The input's contents count towards a fingerprint, but not where it lies.
@@ -35,8 +35,10 @@ def plan_run(pipeline: Pipeline, catalog: DataCatalog, params: RunParams) -> Pla
         for name in pipeline.inputs()
         if isinstance(dataset := catalog.get(name), SourceDataset) and dataset.path
     }
+    folders = {dataset.final_path.parent for dataset in results.values()}
+    folders |= {record.parent for record in Path(str(params.output)).glob(f"*/{RECORD}")}
     for path in sources.values():
-        _check_source(path, {dataset.final_path.parent for dataset in results.values()})
+        _check_source(path, folders)
     digests = {name: _sha256(path) for name, path in sources.items()}
 
     steps = {
@@ -60,7 +62,7 @@ def _check_source(path: Path, result_folders: set[Path]) -> None:
         problem = "is a folder, not a file" if path.is_dir() else "does not exist"
         raise InputError(f"{path} {problem}.")
     if not result_folders.isdisjoint(path.parents):
-        raise InputError(f"{path} lies among the results that this run replaces. Change output.")
+        raise InputError(f"{path} lies among the results that this run may replace. Change output.")
 
 
 def _sha256(path: Path) -> str:

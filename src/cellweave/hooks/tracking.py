@@ -26,6 +26,7 @@ logger = logging.getLogger(__name__)
 
 EXPERIMENT = "cellweave"
 STORE = Path("data/mlflow/mlflow.db")
+_SHOW_AS_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 _SQLITE = "sqlite:///"
 
 
@@ -75,7 +76,9 @@ class _Run:
             if experiment := self.client.get_experiment_by_name(EXPERIMENT):
                 experiment_id = experiment.experiment_id
             else:
-                experiment_id = self.client.create_experiment(EXPERIMENT, artifacts)
+                experiment_id = self.client.create_experiment(
+                    EXPERIMENT, artifacts, _SHOW_AS_TRAINING
+                )
         self.id = self.client.create_run(experiment_id, run_name=name).info.run_id
         flat = [Param(key, str(value)) for key, value in _flatten(params).items()]
         self.client.log_batch(self.id, params=flat)
@@ -114,6 +117,7 @@ class _Run:
                 path = Path(folder) / "last_good.safetensors"
                 path.write_bytes(error.last_good.to_bytes())
                 self.client.log_artifact(self.id, str(path))
+            logger.info("The last good weights are in the MLflow run, as %s.", path.name)
 
     def _log_values(self, values: dict[str, Any]) -> None:
         """Numbers become metrics, and text becomes tags."""

@@ -43,5 +43,5 @@ def _strings(obs: pd.DataFrame, key: str, parameter: str) -> np.ndarray:
             f"{parameter} to a column that groups the cells, in at most {MAX_CATEGORIES:,} groups."
         )
     # A missing value has code -1. A column cast to text spells it "nan".
-    names = ["" if str(v).strip() in ("", "nan", "<NA>") else str(v) for v in values]
+    names = ["" if name in ("nan", "<NA>") else name for name in (str(v).strip() for v in values)]
     return np.array([*names, ""])[codes]

@@ -12,10 +12,10 @@ _LARGEST_COUNT = 1e9
 _TELLING_SHARE = 0.05
 
 
-def why_not_counts(
+def invalid_values(
     matrix: sparse.csr_matrix, cells: Sequence[str], genes: Sequence[str]
 ) -> str | None:
-    """Describe what the matrix holds in place of counts, or return None if it holds counts."""
+    """Describe a value that no count can have, if there is one."""
     if not matrix.nnz:
         return "holds only zeros"
     for flawed, kind in [
@@ -28,7 +28,11 @@ def why_not_counts(
             cell = cells[int(np.searchsorted(matrix.indptr, entry, side="right")) - 1]
             gene = genes[matrix.indices[entry]]
             return f"holds {kind} ({matrix.data[entry]:g} in cell {cell!r}, gene {gene!r})"
+    return None
 
+
+def signs_of_transformation(matrix: sparse.csr_matrix) -> str | None:
+    """Describe how a sample of the cells seems to have been transformed, if it does."""
     filled = np.flatnonzero(np.diff(matrix.indptr))
     sample = matrix[filled[:: -(-len(filled) // _SAMPLE_CELLS)]].astype(np.float64)
     fractional = is_fractional(sample)
@@ -39,6 +43,10 @@ def why_not_counts(
         return "holds log-transformed values"
     if fractional and _is_rescaled(sample):
         return "holds normalised values (each cell's counts times a size factor)"
+    # Where there are zeros, there are single counts too.
+    has_zeros = sample.nnz < 0.8 * np.prod(sample.shape)
+    if fractional and has_zeros and np.median(_smallest(sample)) > 1.2:
+        return "holds normalised or log-transformed values (most cells have none near 1)"
     return None
 
 
@@ -75,7 +83,12 @@ def _is_rescaled(sample: sparse.csr_matrix) -> bool:
     # Ambient correction may scale a cell too, but only a little, and only downwards.
     factor = _smallest(sample)
     unlike_correction = ((factor < 0.5) | (factor > 1)) & ~_is_whole(factor)
-    return np.mean(_is_multiple_of_counts(sample) & unlike_correction) > _TELLING_SHARE
+    # One read shared among three genes also makes every whole count a multiple of the smallest.
+    whole = np.add.reduceat(_is_whole(sample.data), sample.indptr[:-1], dtype=int)
+    rescaled = (
+        _is_multiple_of_counts(sample) & unlike_correction & (whole < np.diff(sample.indptr) / 2)
+    )
+    return np.mean(rescaled) > _TELLING_SHARE
 
 
 def _is_logged(sample: sparse.csr_matrix) -> bool:
@@ -91,6 +104,14 @@ def _is_logged(sample: sparse.csr_matrix) -> bool:
             return True
     if sample.max() > _LARGEST_LOG or sample.shape[0] < 20:
         return False
+    # Two counts are twice one count, but their log is only about half as much again.
+    singles = np.repeat(
+        [np.quantile(v, 0.2) for v in np.split(sample.data, sample.indptr[1:-1])],
+        np.diff(sample.indptr),
+    )
+    halfway, double = np.histogram(sample.data / singles, [1.25, 1.85, 2.2])[0]
+    if sample.max() < 15 and np.median(singles) < 2 and halfway > 1.3 * double + 20:
+        return True
     # Counts vary at least as much as their mean; the logs of abundant genes vary far less.
     abundant = sample[:, np.argsort(-np.asarray(sample.sum(axis=0)).ravel())[:20]].toarray()
     abundant = abundant[:, abundant.any(axis=0)]

@@ -9,9 +9,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.count_checks import why_not_counts
+from cellweave.inputs.count_checks import invalid_values, signs_of_transformation
 
-_FEATURE_TYPE_COLUMNS = ("feature_types", "feature_type")
 _EXPRESSION_TYPES = ("gene expression", "gex", "rna")
 
 
@@ -24,8 +23,11 @@ class Counts:
     slot: str
 
 
-def find_counts(adata: AnnData, slot: str | None = None) -> Counts:
-    """Take the counts from ``slot`` (X, raw or a layer), or from the one slot that holds counts."""
+def find_counts(adata: AnnData, slot: str | None = None, *, check: bool = True) -> Counts:
+    """Take the counts from ``slot`` (X, raw or a layer), or from the one slot that holds counts.
+
+    Without ``check``, values that look transformed are accepted.
+    """
     slots = _slots(adata)
     if not slots or 0 in adata.shape:
         raise InputError(f"The data holds no counts: {adata.n_obs} cells, {adata.n_vars} genes.")
@@ -38,8 +40,10 @@ def find_counts(adata: AnnData, slot: str | None = None) -> Counts:
     found, findings = [], []
     for name, (values, var) in slots.items():
         matrix = _as_csr(values)
-        genes = is_gene(var)
-        problem = why_not_counts(gene_columns(matrix, var), adata.obs_names, var.index[genes])
+        genes = gene_columns(matrix, var)
+        problem = invalid_values(genes, adata.obs_names, var.index[is_gene(var)])
+        if check and problem is None:
+            problem = signs_of_transformation(genes)
         findings.append(f"{name!r} {problem or 'holds counts'}")
         if problem is None:
             found.append(Counts(matrix, var, name))
@@ -50,18 +54,19 @@ def find_counts(adata: AnnData, slot: str | None = None) -> Counts:
     if not all(_agree(found[0], other) for other in found[1:]):
         raise InputError(
             f"Several matrices hold counts, and they differ: {'; '.join(findings)}. "
-            f"Name the one to use, such as counts_layer={found[0].slot}."
+            f"Name the one to use, such as counts_layer={found[0].slot} (layer= in Python)."
         )
     return found[0]
 
 
 def is_gene(var: pd.DataFrame) -> np.ndarray:
     """Which features are gene expression, and not antibodies, guides or peaks."""
-    for column in var.columns.intersection(_FEATURE_TYPE_COLUMNS):
+    for column in var.filter(regex=r"^feature_types?(-\w+)?$"):
         types = var[column].astype(str).str.strip().str.lower().str.replace("_", " ")
         expression = types.isin(_EXPRESSION_TYPES).to_numpy()
         if expression.any():
-            return expression
+            # Merging samples leaves the type missing for genes that only some of them have.
+            return expression | var[column].isna().to_numpy()
         # Other columns of this name hold biotypes, such as protein_coding.
         if types.str.contains("capture|peaks|^adt$|^atac$").all():
             raise InputError(

@@ -1,7 +1,9 @@
 """Marker lists: reading them, and matching them to the data's genes."""
 
+import csv
 import re
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
 
 import pandas as pd
@@ -12,7 +14,11 @@ from cellweave.inputs.genes import identifiers, without_version
 DEFAULT_PANEL = Path(__file__).with_name("immune_markers.txt")
 MAX_FILE_BYTES = 1_000_000
 MAX_MARKERS = 5000
-_GENE_HEADING = re.compile(r"(marker|gene|symbol|hgnc|ensembl|name|id|s|[ _.-])+", re.IGNORECASE)
+# Headings that surely name genes, then ones that may.
+_HEADINGS = [
+    re.compile(r"((marker|gene|symbol|hgnc|ensembl|feature)s?[ _.-]*)+(names?|ids?)?", re.I),
+    re.compile(r"names?|ids?", re.I),
+]
 
 
 @dataclass(frozen=True)
@@ -41,23 +47,33 @@ def read_markers(path: Path | None = None) -> MarkerPanel:
         lines = file.read_text(encoding="utf-8-sig").splitlines()
     except UnicodeDecodeError:
         raise InputError(f"The marker file {file} is not UTF-8 text. Save it as that.") from None
-    rows = [
-        [field.strip().strip("\"'").strip() for field in re.split(r"[,;\t|]", line.split("#")[0])]
-        for line in lines
-    ]
-    names = dict.fromkeys(filter(None, _gene_fields(rows)))
+    try:
+        fields = _gene_fields(lines)
+    except csv.Error as error:
+        raise InputError(f"The marker file {file} is not a list or a table: {error}.") from None
+    names = dict.fromkeys(
+        name
+        for field in fields
+        for part in re.split(r"[,;:|\t]", field)
+        if (name := part.strip(" \"'")) and not _HEADINGS[0].fullmatch(name)
+    )
     if not names:
         raise InputError(f"The marker file {file} lists no genes. Give one symbol or id a line.")
     return MarkerPanel(tuple(names), is_default=path is None)
 
 
-def _gene_fields(rows: list[list[str]]) -> list[str]:
-    """The fields under a heading such as "gene", or all fields where there is no such heading."""
-    for number, row in enumerate(rows):
-        columns = [i for i, field in enumerate(row) if _GENE_HEADING.fullmatch(field)]
-        if columns and len(row) > 1 and all(len(r) == len(row) for r in rows[number:] if any(r)):
-            return [r[i] for r in rows[number + 1 :] if any(r) for i in columns]
-    return [field for row in rows for field in row if not _GENE_HEADING.fullmatch(field)]
+def _gene_fields(lines: list[str]) -> list[str]:
+    """The fields under a heading such as "gene", or all lines where there is no such heading."""
+    for heading, separator in product(_HEADINGS, "\t;,"):
+        rows = [row for row in csv.reader(lines, delimiter=separator) if "".join(row).strip()]
+        for number, row in enumerate(rows[:10]):
+            columns = [i for i, field in enumerate(row) if heading.fullmatch(field.strip())]
+            body = [r for r in rows[number + 1 :] if len(r) > 1 or not r[0].startswith("#")]
+            if columns and len(row) > 1 and body:
+                # R leaves its row names without a heading.
+                shift = all(len(r) == len(row) + 1 for r in body)
+                return [r[i + shift] for r in body for i in columns if i + shift < len(r)]
+    return [re.sub(r"(^|\s)#.*", "", line) for line in lines]
 
 
 def match_markers(panel: MarkerPanel, var: pd.DataFrame, *, ignore_case: bool) -> MarkerMatch:

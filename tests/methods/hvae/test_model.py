@@ -162,6 +162,19 @@ def test_divergence_leaves_usable_weights(small):
     assert all(np.isfinite(t).all() for t in caught.value.last_good.tensors.values())
 
 
+def test_a_model_remembers_its_layer(small, tmp_path):
+    small.layers["corrected"] = small.X.multiply(small.X > 1).tocsr()
+    fresh = small.copy()
+    HVAE.setup_anndata(small, layer="corrected")
+    model = HVAE(small)
+    model.train(max_steps=5, device="cpu")
+    expected = model.get_latent_representation()
+    model.save(tmp_path / "model")
+    HVAE.setup_anndata(small)
+    for same in (model, HVAE.load(tmp_path / "model", fresh, device="cpu")):
+        np.testing.assert_array_equal(same.get_latent_representation(), expected)
+
+
 def test_misuse_is_named(small):
     with pytest.raises(InputError, match="setup_anndata"):
         HVAE(small)

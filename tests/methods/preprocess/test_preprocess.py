@@ -14,7 +14,7 @@ from cellweave.methods.preprocess.params import PreprocessParams
 
 
 def collect(adata, batch_key="batch", label_key=None):
-    return collect_cells(adata, None, batch_key, label_key)
+    return collect_cells(adata, None, batch_key, label_key, PreprocessParams())
 
 
 def choose(cells, panel=None, **options):
@@ -45,17 +45,19 @@ def test_each_filter_gives_its_reason(small):
     ]
 
 
-def test_empty_droplets_are_refused_until_a_depth_is_set(small):
-    droplets = np.random.default_rng(0).poisson(0.05, (3000, small.n_vars))
+@pytest.mark.parametrize("ambient", [0.05, 0.7])
+def test_empty_droplets_are_refused_until_a_depth_is_set(small, ambient):
+    droplets = np.random.default_rng(0).poisson(ambient, (3000, small.n_vars))
     cells = collect(ad.AnnData(np.vstack([small.X.toarray(), droplets])), "none")
     with pytest.raises(InputError, match="empty droplets"):
         filter_cells(cells, PreprocessParams())
-    assert filter_cells(cells, PreprocessParams(min_counts=100))[0].n_obs == small.n_obs
+    assert filter_cells(cells, PreprocessParams(min_counts=200))[0].n_obs == small.n_obs
 
 
 def test_a_shallow_assay_is_not_taken_for_empty_droplets():
-    x = np.random.default_rng(0).poisson(0.3, (3000, 100))
-    assert filter_cells(collect(ad.AnnData(x), "none"), PreprocessParams())[0].n_obs == 3000
+    rng = np.random.default_rng(0)
+    x = 1 + rng.poisson(rng.lognormal(np.log(20), 1, (50_000, 1)), (50_000, 3))
+    assert filter_cells(collect(ad.AnnData(x), "none"), PreprocessParams())[0].n_obs == 50_000
 
 
 def test_antibodies_are_kept_in_the_file_but_not_used(small):

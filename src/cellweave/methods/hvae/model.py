@@ -40,6 +40,8 @@ class HVAE:
     A difference that coincides with the batches, such as a treatment, is removed with them.
     """
 
+    _training_data: AnnData | None = None
+
     def __init__(
         self,
         adata: AnnData,
@@ -51,11 +53,12 @@ class HVAE:
         if _SETUP not in adata.uns:
             raise InputError("Call HVAE.setup_anndata(adata, batch_key=...) first.")
         setup = adata.uns[_SETUP]
-        genes = gene_names(find_counts(adata, setup["layer"]).var)
+        genes = gene_names(find_counts(adata, setup["layer"], check=False).var)
         description = {
             "params": HVAEParams.parse(preset_values(preset) | options).model_dump(),
             "seed": int(seed),
             "preprocessing": {"input": "log1p of counts per 10,000", "repeated_genes": "sum"},
+            "layer": setup["layer"],
             "batch_key": setup.get("batch_key"),
             "genes": genes.tolist(),
             "batches": np.unique(read_batches(adata.obs, setup.get("batch_key"))).tolist(),
@@ -64,6 +67,7 @@ class HVAE:
             "history": [],
         }
         self._build(description, adata)
+        self._training_data = adata
 
     @staticmethod
     def setup_anndata(
@@ -73,21 +77,22 @@ class HVAE:
         markers: str | Path | Sequence[str] | None = None,
         *,
         ignore_marker_case: bool = False,
+        check_counts: bool = True,
     ) -> None:
         """Check ``adata``, and note in its ``uns`` where the counts and batches are.
 
         All its genes are modelled. The counts are in ``layer``, or in X. ``batch_key=None`` means
         one batch. ``markers`` is a file or a list of symbols or ids: the default panel if None,
-        and no marker head if empty.
+        and no marker head if empty. ``check_counts=False`` accepts values that look transformed.
         """
-        counts = find_counts(adata, layer or "X")
+        counts = find_counts(adata, layer or "X", check=check_counts)
         batch_key = None if batch_key == "none" else batch_key
         read_batches(adata.obs, batch_key)
         if markers is None or isinstance(markers, str | Path):
             panel = read_markers(None if markers is None else Path(markers))
         else:
             panel = MarkerPanel(tuple(markers))
-        setup: dict[str, Any] = {"layer": counts.slot, "markers": []}
+        setup: dict[str, Any] = {"layer": counts.slot, "check": check_counts, "markers": []}
         if panel.names:
             detected = counts.var[cells_per_gene(counts.matrix) > 0]
             match = match_markers(panel, detected, ignore_case=ignore_marker_case)
@@ -103,6 +108,8 @@ class HVAE:
         After divergence or Ctrl-C, the model holds the last weights that were good.
         """
         given = TrainingParams.parse(options).model_dump(exclude_unset=True)
+        if "epochs" in given:
+            given.setdefault("max_steps", None)
         self._description["params"] |= given
         counts, batches = self._read(None)
         target = choose_device(device)
@@ -147,7 +154,7 @@ class HVAE:
         if transform_batch is not None:
             code = _positions(self.batches, [str(transform_batch)], "batch")
             blend = self.module.design(torch.from_numpy(code).to(latent.device))
-        genes = self.genes if gene_list is None else pd.Index(gene_list)
+        genes = self.genes if gene_list is None else pd.Index(np.atleast_1d(gene_list))
         columns = _positions(self.genes, genes, "gene")
         expression = np.empty((len(latent), len(genes)), np.float32)
         for cells in chunks(np.arange(len(latent)), CHUNK_CELLS):
@@ -214,10 +221,13 @@ class HVAE:
 
     def _read(self, adata: AnnData | None) -> tuple[sparse.csr_matrix, np.ndarray]:
         """Counts in the model's gene order, and batches as the model's codes."""
-        adata = self._chosen(adata)
-        counts = find_counts(adata, adata.uns.get(_SETUP, {}).get("layer"))
+        cells = self._chosen(adata)
+        setup, layer = cells.uns.get(_SETUP, {}), self._description["layer"]
+        if cells is not self._training_data:
+            layer = setup.get("layer", layer if layer in cells.layers else None)
+        counts = find_counts(cells, layer, check=setup.get("check", True))
         require_overlap(self.genes, gene_names(counts.var))
-        batches = read_batches(adata.obs, self._description["batch_key"])
+        batches = read_batches(cells.obs, self._description["batch_key"])
         codes = _positions(self.batches, batches, "batch")
         return counts_of(counts.matrix, counts.var, self.genes), codes
 

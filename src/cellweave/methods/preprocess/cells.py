@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import DEFAULT_LABEL_KEY, read_batches, read_labels
+from cellweave.inputs.columns import DEFAULT_BATCH_KEY, DEFAULT_LABEL_KEY, read_batches, read_labels
 from cellweave.inputs.count_checks import cell_totals, is_fractional
 from cellweave.inputs.counts import find_counts, gene_columns, is_gene
 from cellweave.inputs.genes import identifiers
@@ -20,10 +20,16 @@ MIN_CELLS = 10
 
 
 def collect_cells(
-    adata: AnnData, counts_layer: str | None, batch_key: str, label_key: str | None
+    adata: AnnData,
+    counts_layer: str | None,
+    batch_key: str | None,
+    label_key: str | None,
+    params: PreprocessParams,
 ) -> AnnData:
     """A new AnnData with the counts in X, quality figures in ``obs`` and a record in ``uns``."""
-    counts = find_counts(adata, counts_layer)
+    counts = find_counts(adata, counts_layer, check=params.check_counts)
+    if batch_key is None and DEFAULT_BATCH_KEY in adata.obs:
+        batch_key = DEFAULT_BATCH_KEY
     if label_key is None and DEFAULT_LABEL_KEY in adata.obs:
         label_key = DEFAULT_LABEL_KEY
     # A key that is absent from the record stands for None, which older readers cannot open.
@@ -46,9 +52,12 @@ def collect_cells(
         f"Counts come from {counts.slot!r}: {len(obs):,} cells and {len(genes):,} genes, in "
         f"{len(np.unique(batches))} batch(es)."
     ]
+    if adata.raw is not None and adata.raw.n_vars > len(counts.var):
+        notes.append("'raw' has more genes. If it holds counts, counts_layer=raw uses them all.")
     if is_fractional(matrix):
         notes.append(
-            "The counts are fractional, as after ambient RNA correction; used as they are."
+            "The values are fractional, and are taken for corrected counts. If they are FPKM or "
+            "otherwise normalised, the results are not valid."
         )
     if repeated := genes.index[genes.index.duplicated()].unique().tolist():
         notes.append(f"Columns that share a gene name are summed: {listing(repeated)}.")
@@ -56,7 +65,12 @@ def collect_cells(
         notes.append("Some cell names are repeated. Results keep the input's order.")
     for note in notes:
         logger.info("%s", note)
-    record = {"counts_slot": counts.slot, "notes": notes, **keys}
+    record = {
+        "counts_slot": counts.slot,
+        "notes": notes,
+        "batches_known": batch_key is not None,
+        **keys,
+    }
     return assemble(counts.matrix, obs, counts.var, dict(adata.obsm), record)
 
 
@@ -99,13 +113,17 @@ def split_cells(cells: AnnData, query_fraction: float, seed: int) -> tuple[AnnDa
 def _refuse_empty_droplets(totals: np.ndarray) -> None:
     if len(totals) < 200:
         return
-    # Beside the best cells, empty droplets are nearly empty; a shallow assay is low throughout.
-    threshold = min(100, 0.05 * np.sort(totals)[-10])
-    if (empty := np.mean(totals <= threshold)) > 0.5:
+    threshold = min(500, 0.05 * np.sort(totals)[-10])
+    empty = totals <= threshold
+    if empty.mean() <= 0.5:
+        return
+    # Empty droplets lie far below the cells; a shallow assay's depths run on without a gap.
+    typical = np.median(totals[empty])
+    if typical <= 10 or np.median(totals[~empty]) >= 10 * typical:
         raise InputError(
-            f"The matrix is still full of empty droplets: {empty:.0%} of its {len(totals):,} "
-            f"barcodes have at most {threshold:.0f} counts. Use the filtered matrix, or set "
-            "preprocess.min_counts (to 500, say) to choose the cells by depth."
+            f"The matrix is still full of empty droplets: {empty.mean():.0%} of its "
+            f"{len(totals):,} barcodes have at most {threshold:.0f} counts. Use the filtered "
+            "matrix, or set preprocess.min_counts to choose the cells by depth (0 keeps all)."
         )
 
 

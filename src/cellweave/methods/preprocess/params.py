@@ -6,6 +6,7 @@ from cellweave.options import Options
 
 
 class PreprocessParams(Options):
+    check_counts: bool = True
     min_counts: float | None = Field(default=None, ge=0)
     min_genes: int = Field(default=1, ge=1)
     max_mito_fraction: float = Field(default=1.0, ge=0, le=1)

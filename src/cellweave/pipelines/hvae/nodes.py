@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 import cellweave
+from cellweave.inputs.columns import DEFAULT_BATCH_KEY, read_batches
 from cellweave.inputs.genes import counts_of
 from cellweave.inputs.record import (
     RECORD,
@@ -28,6 +29,8 @@ EMBEDDING = "X_hvae"
 def train_model(
     cells: AnnData, params: HVAEParams, seed: int, device: str
 ) -> tuple[Checkpoint, pd.DataFrame]:
+    if not cells.uns[RECORD]["batches_known"]:
+        read_batches(cells.obs, DEFAULT_BATCH_KEY)  # stops, and lists the columns
     model = cellweave.HVAE(_model_input(cells), seed=seed, **params.model_dump())
     model.train(device=device)
     return model.to_checkpoint(), model.history
@@ -37,7 +40,7 @@ def embed_cells(
     cells: AnnData, checkpoint: Checkpoint, device: str
 ) -> tuple[dict[str, np.ndarray], AnnData]:
     model = cellweave.HVAE.from_checkpoint(checkpoint, device=device)
-    embedding = model.get_latent_representation(cells)
+    embedding = model.get_latent_representation(_model_input(cells))
     arrays = {
         "embedding": embedding,
         "batches": batches_of(cells),
@@ -76,5 +79,7 @@ def _model_input(cells: AnnData) -> AnnData:
     counts = counts_of(cells.X, cells.var, genes)
     adata = assemble(counts, cells.obs, pd.DataFrame(index=genes), {}, {})
     markers = selected_genes(cells, "is_marker")
-    cellweave.HVAE.setup_anndata(adata, cells.uns[RECORD].get("batch_key"), markers=markers)
+    # The counts were checked with all their genes, which is the surer test.
+    batch_key = cells.uns[RECORD].get("batch_key")
+    cellweave.HVAE.setup_anndata(adata, batch_key, markers=markers, check_counts=False)
     return adata

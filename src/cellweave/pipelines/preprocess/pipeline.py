@@ -11,7 +11,13 @@ def create_pipeline() -> Pipeline:
         [
             Node(
                 cells.collect_cells,
-                ["counts", "params:counts_layer", "params:batch_key", "params:label_key"],
+                [
+                    "counts",
+                    "params:counts_layer",
+                    "params:batch_key",
+                    "params:label_key",
+                    "params:preprocess",
+                ],
                 "all_cells",
                 name="find_counts",
             ),
