@@ -23,7 +23,7 @@ class SparseCounts:
         rows = np.repeat(np.arange(matrix.shape[0]), np.diff(matrix.indptr))
         totals = matrix @ np.ones(matrix.shape[1], np.float32)
         arrays = (rows, matrix.indices.astype(np.int64), matrix.data, totals)
-        tensors = [torch.from_numpy(array).to(device, non_blocking=True) for array in arrays]
+        tensors = [torch.from_numpy(array).to(device) for array in arrays]
         return cls(tensors[0], tensors[1], tensors[2], tensors[3], matrix.shape)
 
     @cached_property

@@ -61,7 +61,7 @@ def fit(
 ) -> Outcome:
     """Train ``module``, and leave it with its best weights, also after divergence or Ctrl-C.
 
-    Values reach the host only at checks, so a GPU never waits inside a step.
+    Loss values are read only at checks, since each reading makes the host wait for a GPU.
     """
     started = time.perf_counter()
     module.zero_grad()

@@ -52,7 +52,7 @@ class HVAEObjective:
         """
         module, params = self.module, self.params
         counts = SparseCounts.of(self.counts[cells], module.device)
-        batches = torch.from_numpy(self.batches[cells]).to(module.device, non_blocking=True)
+        batches = torch.from_numpy(self.batches[cells]).to(module.device)
         design = module.design(batches)
 
         latent = module.encode(counts, batches)
