@@ -30,6 +30,7 @@ viz: .venv/.with-viz
 
 bench: .venv/.with-bench
 	$(BIN)/python -m benchmarks.integration
+	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.command
 
 constraints: install

@@ -25,9 +25,8 @@ RESULTS = Path(__file__).with_name("results")
 Result = dict[str, float]
 
 
-def cellweave(case: str, seed: int, options: dict[str, Any]) -> Result:
+def fit(adata: ad.AnnData, seed: int, options: dict[str, Any]) -> tuple[np.ndarray, float]:
     """The pipeline's own nodes, on cells without their labels. Gene selection is not timed."""
-    adata = cases.load(case, seed)
     cells = collect_cells(
         ad.AnnData(adata.X, adata.obs[["batch"]], adata.var),
         None,
@@ -39,7 +38,12 @@ def cellweave(case: str, seed: int, options: dict[str, Any]) -> Result:
     start = time.perf_counter()
     checkpoint, _ = train_model(cells, HVAEParams.parse(options), seed, "cpu")
     embedding = embed_cells(cells, checkpoint, "cpu")[0]["embedding"]
-    seconds = time.perf_counter() - start
+    return embedding, time.perf_counter() - start
+
+
+def cellweave(case: str, seed: int, options: dict[str, Any]) -> Result:
+    adata = cases.load(case, seed)
+    embedding, seconds = fit(adata, seed, options)
     return {"seconds": seconds, **score(case, peers.variable_genes(adata), embedding)}
 
 

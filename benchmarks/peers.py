@@ -44,7 +44,7 @@ def harmony(adata: ad.AnnData, seed: int) -> tuple[np.ndarray, float]:
     return embedding, time.perf_counter() - start
 
 
-def scvi(adata: ad.AnnData, seed: int) -> tuple[np.ndarray, float]:
+def scvi(adata: ad.AnnData, seed: int, epochs: int | None = None) -> tuple[np.ndarray, float]:
     """scVI as its integration tutorial sets it up, trained with its defaults."""
     import scvi as scvi_tools
 
@@ -53,7 +53,7 @@ def scvi(adata: ad.AnnData, seed: int) -> tuple[np.ndarray, float]:
     start = time.perf_counter()
     scvi_tools.model.SCVI.setup_anndata(adata, layer="counts", batch_key="batch")
     model = scvi_tools.model.SCVI(adata, n_layers=2, n_latent=COMPONENTS, gene_likelihood="nb")
-    model.train(accelerator="cpu", enable_progress_bar=False)
+    model.train(epochs, accelerator="cpu", enable_progress_bar=False)
     embedding = model.get_latent_representation()
     return embedding, time.perf_counter() - start
 
