@@ -1,7 +1,7 @@
 """cellweave beside PCA, Harmony and scVI: python -m benchmarks.integration
 
-The peers' results are kept in results/peers.json. Delete that file to run them again, as a speed
-ratio on another machine needs.
+The peers' results are kept in results/peers.json. Delete that file to run them again.
+benchmarks.speed gives the speed ratio.
 """
 
 from functools import partial
