@@ -79,7 +79,7 @@ class RunHooks:
 
 def _check_run_options(run_params: dict[str, Any]) -> None:
     if any(runner in run_params["runner"] for runner in ("ParallelRunner", "ThreadRunner")):
-        raise InputError("Leave out --runner: the nodes run in turn, and each uses every core.")
+        raise InputError("Leave out --runner: cellweave runs its nodes in turn.")
     for option in _PARTIAL_RUN_OPTIONS:
         if run_params[option]:
             raise InputError(

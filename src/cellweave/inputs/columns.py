@@ -30,6 +30,11 @@ def read_labels(obs: pd.DataFrame, key: str | None) -> np.ndarray:
     return np.full(len(obs), UNLABELLED) if key is None else _strings(obs, key, "label_key")
 
 
+def rows_by_group(names: np.ndarray) -> list[np.ndarray]:
+    """The row numbers of each batch or label."""
+    return list(pd.Series(names).groupby(names).indices.values())
+
+
 def _strings(obs: pd.DataFrame, key: str, parameter: str) -> np.ndarray:
     if key not in obs:
         raise InputError(

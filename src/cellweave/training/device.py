@@ -39,7 +39,7 @@ def sharing_cores(available: int) -> Iterator[None]:
     """Compute on half of the cores, and at most four.
 
     A step is hundreds of short operations. More threads gain little on them, and all wait for
-    any one that loses its core: two runs that each took every core ran twenty times slower.
+    any one that loses its core: two runs that each take every core are many times slower.
     """
     before = torch.get_num_threads()
     torch.set_num_threads(max(1, min(available // 2, 4, before)))

@@ -6,12 +6,11 @@ A score that the data does not define is None.
 import warnings
 
 import numpy as np
-import pandas as pd
 from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score, silhouette_score
 
 from cellweave.graph.neighbours import nearest_neighbours
-from cellweave.inputs.columns import UNLABELLED
+from cellweave.inputs.columns import UNLABELLED, rows_by_group
 
 NEIGHBOURS = 15
 _MIN_GROUP = 2 * NEIGHBOURS
@@ -38,7 +37,7 @@ def batch_mixing(embedding: np.ndarray, batches: np.ndarray, labels: np.ndarray)
     It is taken within each label, so a type that one batch alone has costs nothing.
     """
     ratios, sizes = [], []
-    for members in _groups(labels):
+    for members in rows_by_group(labels):
         _, own, counts = np.unique(batches[members], return_inverse=True, return_counts=True)
         if len(counts) > 1 and len(members) >= _MIN_GROUP:
             observed = np.mean(
@@ -52,7 +51,7 @@ def batch_mixing(embedding: np.ndarray, batches: np.ndarray, labels: np.ndarray)
 
 def batch_free_variance(embedding: np.ndarray, batches: np.ndarray) -> float | None:
     """The share of the embedding's variance that the batches' means do not explain."""
-    groups = _groups(batches)
+    groups = rows_by_group(batches)
     total = embedding.var(0).sum()
     if len(groups) < 2 or total == 0:
         return None
@@ -63,7 +62,7 @@ def batch_free_variance(embedding: np.ndarray, batches: np.ndarray) -> float | N
 def clusters_within_batches(points: np.ndarray, batches: np.ndarray, seed: int) -> np.ndarray:
     """Clusters found in each batch alone, which no batch effect can have made."""
     clusters = np.zeros(len(points), int)
-    for members in _groups(batches):
+    for members in rows_by_group(batches):
         clusters[members] = _kmeans(
             points[members], np.clip(len(members) // _MIN_GROUP, 1, 5), seed
         )
@@ -76,7 +75,7 @@ def structure_kept(
     """The share of a cell's neighbours in its own batch that are in its own cluster."""
     agreement = [
         _agreement(embedding[members], clusters[members])
-        for members in _groups(batches)
+        for members in rows_by_group(batches)
         if np.ptp(clusters[members])
     ]
     return float(np.concatenate(agreement).mean()) if agreement else None
@@ -96,10 +95,6 @@ def label_scores(embedding: np.ndarray, labels: np.ndarray, seed: int) -> Scores
 
 def _agreement(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return (groups[nearest_neighbours(points, NEIGHBOURS)] == groups[:, None]).mean(1)
-
-
-def _groups(names: np.ndarray) -> list[np.ndarray]:
-    return list(pd.Series(names).groupby(names).indices.values())
 
 
 def _kmeans(points: np.ndarray, k: int, seed: int) -> np.ndarray:

@@ -9,6 +9,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError
+from cellweave.inputs.columns import rows_by_group
 from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import is_gene
 from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names, log_normalised
@@ -77,7 +78,7 @@ def _variability_by_batch(
     counts: sparse.csr_matrix, batches: np.ndarray
 ) -> tuple[pd.DataFrame, list[str]]:
     """Normalised dispersions, genes by batches, and notes on any batch that needed a fallback."""
-    groups = list(pd.Series(batches).groupby(batches).indices.values())
+    groups = rows_by_group(batches)
     groups = [rows for rows in groups if len(rows) >= _MIN_BATCH_CELLS] or [np.arange(len(batches))]
     scores = np.full((counts.shape[1], len(groups)), np.nan)
     fallbacks = 0
