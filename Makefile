@@ -9,7 +9,10 @@ MLFLOW_TRACKING_URI ?= sqlite:///$(CURDIR)/data/mlflow/mlflow.db
 install: .venv/.with-dev
 
 demo: install
-	$(BIN)/kedro run --pipeline hvae
+	$(BIN)/kedro run
+	$(BIN)/kedro run --pipeline supervised
+	$(BIN)/kedro run --pipelines hvae_predict,supervised_predict --params reference=data/runs/demo-counts
+	@echo "Reports:" && ls data/runs/demo-*/*/report.html
 
 test: install
 	$(BIN)/pytest
@@ -32,6 +35,10 @@ bench: .venv/.with-bench
 	$(BIN)/python -m benchmarks.integration
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.command
+	$(BIN)/python -m benchmarks.cleanup
+	$(BIN)/python -m benchmarks.labels
+	$(BIN)/python -m benchmarks.mapping
+	$(BIN)/python -m benchmarks.reference_speed
 
 constraints: install
 	$(BIN)/pip install --quiet uv

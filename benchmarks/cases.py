@@ -12,6 +12,12 @@ REAL = ["kang_ifnb", "kang_donors", "baron_species"]
 # Each of these has types that only one batch holds.
 LONE_TYPES = {"lone_type": ["type 6"], "kang_ifnb_lone": ["B", "B Activated", "NK"]}
 ALL = [*REAL, "deep_wells", *LONE_TYPES]
+# The batches that play new data, for label transfer and mapping.
+HELD_OUT = {
+    "kang_ifnb": ["STIM"],
+    "kang_donors": ["donor1256", "donor1488"],
+    "baron_species": ["mouse"],
+}
 SEEDS = (0, 1, 2)
 
 

@@ -25,8 +25,8 @@ RESULTS = Path(__file__).with_name("results")
 Result = dict[str, float]
 
 
-def fit(adata: ad.AnnData, seed: int, options: dict[str, Any]) -> tuple[np.ndarray, float]:
-    """The pipeline's own nodes, on cells without their labels. Gene selection is not timed."""
+def prepare(adata: ad.AnnData) -> ad.AnnData:
+    """The cells without their labels, as ``preprocess`` leaves them."""
     cells = collect_cells(
         ad.AnnData(adata.X, adata.obs[["batch"]], adata.var),
         None,
@@ -34,7 +34,12 @@ def fit(adata: ad.AnnData, seed: int, options: dict[str, Any]) -> tuple[np.ndarr
         None,
         PreprocessParams(),
     )
-    cells, _ = select_genes(cells, read_markers(), PreprocessParams())
+    return select_genes(cells, read_markers(), PreprocessParams())[0]
+
+
+def fit(adata: ad.AnnData, seed: int, options: dict[str, Any]) -> tuple[np.ndarray, float]:
+    """The pipeline's own nodes. Gene selection is not timed."""
+    cells = prepare(adata)
     start = time.perf_counter()
     checkpoint, _ = train_model(cells, HVAEParams.parse(options), seed, "cpu")
     embedding = embed_cells(cells, checkpoint, "cpu")[0]["embedding"]

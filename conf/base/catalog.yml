@@ -1,4 +1,4 @@
-# The config loader supplies the globals input, markers and output from the parameters.
+# The config loader supplies the globals from the parameters.
 
 counts:
   type: cellweave.datasets.sources.CountsDataset
@@ -68,6 +68,174 @@ hvae_metrics:
 hvae_report:
   type: cellweave.datasets.results.ReportDataset
   filepath: ${globals:output}/hvae/report.html
+  metadata: {kedro-viz: {layer: reporting}}
+
+stored_embedding:
+  type: cellweave.datasets.earlier.EmbeddingDataset
+  filepath: ${globals:output}/${globals:cleanup_source}/embedding.npz
+  metadata: {kedro-viz: {layer: embedding}}
+
+stored_cells:
+  type: cellweave.datasets.earlier.EmbeddedCellsDataset
+  filepath: ${globals:output}/${globals:cleanup_source}/cells.h5ad
+  metadata: {kedro-viz: {layer: embedding}}
+
+stored_origin:
+  type: cellweave.datasets.earlier.OriginDataset
+  filepath: ${globals:output}/${globals:cleanup_source}/run.json
+  metadata: {kedro-viz: {layer: embedding}}
+
+cleanup_confidence:
+  type: cellweave.datasets.results.NpzDataset
+  filepath: ${globals:output}/${globals:cleanup_folder}/confidence.npz
+  metadata: {kedro-viz: {layer: cleaned}}
+
+cleanup_filtered:
+  type: cellweave.datasets.results.NpzDataset
+  filepath: ${globals:output}/${globals:cleanup_folder}/filtered.npz
+  metadata: {kedro-viz: {layer: cleaned}}
+
+cleanup_cells:
+  type: cellweave.datasets.results.H5adDataset
+  filepath: ${globals:output}/${globals:cleanup_folder}/cells.h5ad
+  metadata: {kedro-viz: {layer: cleaned}}
+
+cleanup_markers:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:output}/${globals:cleanup_folder}/markers.csv
+  metadata: {kedro-viz: {layer: cleaned}}
+
+cleanup_metrics:
+  type: cellweave.datasets.results.MetricsDataset
+  filepath: ${globals:output}/${globals:cleanup_folder}/metrics.json
+  metadata: {kedro-viz: {layer: reporting}}
+
+cleanup_report:
+  type: cellweave.datasets.results.ReportDataset
+  filepath: ${globals:output}/${globals:cleanup_folder}/report.html
+  metadata: {kedro-viz: {layer: reporting}}
+
+stored_classifier:
+  type: cellweave.datasets.earlier.StoredModelDataset
+  filepath: ${globals:stored_classifier}
+  pipeline: supervised
+  metadata: {kedro-viz: {layer: input}}
+
+supervised_dropped_cells:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:output}/supervised/dropped_cells.csv
+  metadata: {kedro-viz: {layer: prepared}}
+
+supervised_evaluation:
+  type: cellweave.datasets.results.NpzDataset
+  filepath: ${globals:output}/supervised/evaluation.npz
+  metadata: {kedro-viz: {layer: model}}
+
+supervised_model:
+  type: cellweave.datasets.results.CheckpointDataset
+  filepath: ${globals:output}/supervised/model.safetensors
+  metadata: {kedro-viz: {layer: model}}
+
+supervised_history:
+  type: cellweave.datasets.results.HistoryDataset
+  filepath: ${globals:output}/supervised/history.csv
+  metadata: {kedro-viz: {layer: model}}
+
+supervised_embedding:
+  type: cellweave.datasets.results.NpzDataset
+  filepath: ${globals:output}/supervised/embedding.npz
+  metadata: {kedro-viz: {layer: embedding}}
+
+supervised_predictions:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:output}/supervised/predictions.csv
+  metadata: {kedro-viz: {layer: embedding}}
+
+supervised_cells:
+  type: cellweave.datasets.results.H5adDataset
+  filepath: ${globals:output}/supervised/cells.h5ad
+  metadata: {kedro-viz: {layer: embedding}}
+
+supervised_metrics:
+  type: cellweave.datasets.results.MetricsDataset
+  filepath: ${globals:output}/supervised/metrics.json
+  metadata: {kedro-viz: {layer: reporting}}
+
+supervised_report:
+  type: cellweave.datasets.results.ReportDataset
+  filepath: ${globals:output}/supervised/report.html
+  metadata: {kedro-viz: {layer: reporting}}
+
+new_counts:
+  type: cellweave.datasets.sources.NewCountsDataset
+  filepath: ${globals:input}
+  metadata: {kedro-viz: {layer: input}}
+
+hvae_reference:
+  type: cellweave.datasets.earlier.ReferenceDataset
+  filepath: ${globals:reference}
+  pipeline: hvae
+  metadata: {kedro-viz: {layer: input}}
+
+hvae_predict_dropped_cells:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:output}/hvae_predict/dropped_cells.csv
+  metadata: {kedro-viz: {layer: prepared}}
+
+hvae_predict_embedding:
+  type: cellweave.datasets.results.NpzDataset
+  filepath: ${globals:output}/hvae_predict/embedding.npz
+  metadata: {kedro-viz: {layer: embedding}}
+
+hvae_predict_cells:
+  type: cellweave.datasets.results.H5adDataset
+  filepath: ${globals:output}/hvae_predict/cells.h5ad
+  metadata: {kedro-viz: {layer: embedding}}
+
+hvae_predict_metrics:
+  type: cellweave.datasets.results.MetricsDataset
+  filepath: ${globals:output}/hvae_predict/metrics.json
+  metadata: {kedro-viz: {layer: reporting}}
+
+hvae_predict_report:
+  type: cellweave.datasets.results.ReportDataset
+  filepath: ${globals:output}/hvae_predict/report.html
+  metadata: {kedro-viz: {layer: reporting}}
+
+supervised_reference:
+  type: cellweave.datasets.earlier.ReferenceDataset
+  filepath: ${globals:reference}
+  pipeline: supervised
+  metadata: {kedro-viz: {layer: input}}
+
+supervised_predict_dropped_cells:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:output}/supervised_predict/dropped_cells.csv
+  metadata: {kedro-viz: {layer: prepared}}
+
+supervised_predict_embedding:
+  type: cellweave.datasets.results.NpzDataset
+  filepath: ${globals:output}/supervised_predict/embedding.npz
+  metadata: {kedro-viz: {layer: embedding}}
+
+supervised_predict_predictions:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:output}/supervised_predict/predictions.csv
+  metadata: {kedro-viz: {layer: embedding}}
+
+supervised_predict_cells:
+  type: cellweave.datasets.results.H5adDataset
+  filepath: ${globals:output}/supervised_predict/cells.h5ad
+  metadata: {kedro-viz: {layer: embedding}}
+
+supervised_predict_metrics:
+  type: cellweave.datasets.results.MetricsDataset
+  filepath: ${globals:output}/supervised_predict/metrics.json
+  metadata: {kedro-viz: {layer: reporting}}
+
+supervised_predict_report:
+  type: cellweave.datasets.results.ReportDataset
+  filepath: ${globals:output}/supervised_predict/report.html
   metadata: {kedro-viz: {layer: reporting}}
 
 # What passes between nodes is shared, since a copy would double the count matrix.

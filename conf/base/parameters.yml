@@ -1,10 +1,11 @@
 input: null          # an h5ad file; simulated demo data if null
 output: null         # folder for results; data/runs/<input's name>-<hash of its path> if null
 overwrite: false     # use an output folder that holds another input's results
+reference: null      # an earlier output folder, for the predict pipelines
 batch_key: null      # obs column of batches; "batch" if null; none for one batch
-label_key: null      # obs column of cell types, for scores only; "label", if there is one, when null
+label_key: null      # obs column of cell types; "label", if there is one, when null
 counts_layer: null   # X, raw or a layer's name; found if null
 markers: null        # a file of marker genes; the default panel if null
-preset: null         # contrastive (or 1), classifier (or 2); cellweave's defaults if null
+preset: null         # contrastive (or 1), classifier (or 2), published; cellweave's defaults if null
 seed: 42
 device: auto         # auto, cpu, cuda, cuda:<number> or mps

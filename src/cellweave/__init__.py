@@ -1,17 +1,19 @@
-"""Single-cell counts to a batch-free embedding."""
+"""Single-cell counts to a batch-free embedding, cleaned clusters and cell-type labels."""
 
+from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cellweave.methods.hvae.model import HVAE
+    from cellweave.methods.supervised.model import SimCLR
 
-__all__ = ["HVAE"]
+__all__ = ["HVAE", "SimCLR"]
+
+_METHODS = {"HVAE": "hvae", "SimCLR": "supervised"}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that commands which train nothing do not wait for torch.
-    if name == "HVAE":
-        from cellweave.methods.hvae.model import HVAE
-
-        return HVAE
+    if name in _METHODS:
+        return getattr(import_module(f"cellweave.methods.{_METHODS[name]}.model"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

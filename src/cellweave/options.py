@@ -9,6 +9,20 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from cellweave.errors import InputError
 
 DEFAULT_SEED = 42
+_PRESETS = {"1": "contrastive", "2": "classifier"} | {
+    name: name for name in ("contrastive", "classifier", "published")
+}
+
+
+def preset_name(preset: object) -> str | None:
+    if preset is None:
+        return None
+    if str(preset).lower() not in _PRESETS:
+        raise InputError(
+            f"There is no preset {preset!r}. Choose contrastive (or 1), classifier (or 2) or "
+            "published."
+        )
+    return _PRESETS[str(preset).lower()]
 
 
 class Options(BaseModel):

@@ -4,9 +4,11 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, Field
 
-from cellweave.methods.hvae.params import HVAEParams, Preset
+from cellweave.methods.cleanup.params import CleanupParams
+from cellweave.methods.hvae.params import HVAEParams, MappingParams
 from cellweave.methods.preprocess.params import PreprocessParams
-from cellweave.options import DEFAULT_SEED, Options
+from cellweave.methods.supervised.params import PredictionParams, SupervisedParams
+from cellweave.options import DEFAULT_SEED, Options, preset_name
 
 Text = Annotated[str, Field(min_length=1)]
 
@@ -22,12 +24,17 @@ class RunParams(Options):
     input: Text | None = None
     output: Text | None = None
     overwrite: bool = False
+    reference: Text | None = None
     batch_key: ColumnName | None = None
     label_key: ColumnName | None = None
     counts_layer: Text | None = None
     markers: Text | None = None
-    preset: Preset = None
+    preset: Annotated[str | None, BeforeValidator(preset_name)] = None
     seed: int = Field(default=DEFAULT_SEED, ge=0, lt=2**32)
     device: Text = "auto"
     preprocess: PreprocessParams = PreprocessParams()
     hvae: HVAEParams = HVAEParams()
+    cleanup: CleanupParams = CleanupParams()
+    supervised: SupervisedParams = SupervisedParams()
+    hvae_predict: MappingParams = MappingParams()
+    supervised_predict: PredictionParams = PredictionParams()

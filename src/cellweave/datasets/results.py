@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import anndata as ad
 import numpy as np
@@ -10,12 +11,22 @@ import pandas as pd
 from kedro_datasets._typing import JSONPreview, TablePreview
 from kedro_datasets.json import JSONDataset
 from kedro_datasets.pandas import CSVDataset
+from numpy.lib.npyio import NpzFile
 
 from cellweave.datasets.base import ResultDataset
+from cellweave.errors import InputError
 from cellweave.inputs.h5ad import read_h5ad
 from cellweave.training.checkpoint import Checkpoint
 
 Arrays = dict[str, np.ndarray]
+
+
+def read_npz(path: Path) -> Arrays:
+    try:
+        with path.open("rb") as file, NpzFile(file) as arrays:
+            return dict(arrays)
+    except (BadZipFile, EOFError, ValueError) as error:
+        raise InputError(f"{path} cannot be read as plain NumPy arrays: {error}") from None
 
 
 class H5adDataset(ResultDataset[ad.AnnData]):
@@ -37,8 +48,7 @@ class H5adDataset(ResultDataset[ad.AnnData]):
 
 class NpzDataset(ResultDataset[Arrays]):
     def _read(self, path: Path) -> Arrays:
-        with np.load(path) as arrays:
-            return dict(arrays)
+        return read_npz(path)
 
     def _write(self, data: Arrays, path: Path) -> None:
         np.savez(path, allow_pickle=False, **data)

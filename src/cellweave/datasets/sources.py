@@ -7,9 +7,10 @@ from typing import Any, NoReturn, TypeVar
 from anndata import AnnData
 from kedro.io import AbstractDataset, DatasetError
 
+from cellweave.errors import InputError
 from cellweave.inputs.h5ad import read_h5ad
 from cellweave.inputs.markers import MarkerPanel, read_markers
-from cellweave.methods.hvae.simulation import simulate_batches
+from cellweave.methods.hvae.simulation import simulate_demo
 
 logger = logging.getLogger(__name__)
 
@@ -19,9 +20,18 @@ T = TypeVar("T")
 class SourceDataset(AbstractDataset[NoReturn, T]):
     """A file that has a built-in stand-in for when ``filepath`` is None."""
 
+    # Whether the run writes what it reads here to its results again, so that they may replace it.
+    is_rewritten = False
+
     def __init__(self, filepath: str | None, metadata: dict[str, Any] | None = None) -> None:
         self.path = None if filepath is None else Path(filepath)
         self.metadata = metadata
+
+    def check(self) -> None:
+        """Refuse, before the run starts, what is plainly not there."""
+        if self.path is not None and not self.path.is_file():
+            problem = "is a folder, not a file" if self.path.is_dir() else "does not exist"
+            raise InputError(f"{self.path} {problem}.")
 
     def save(self, data: NoReturn) -> None:
         raise DatasetError(f"{type(self).__name__} is read-only.")
@@ -34,12 +44,20 @@ class SourceDataset(AbstractDataset[NoReturn, T]):
 
 
 class CountsDataset(SourceDataset[AnnData]):
+    _IS_QUERY = False
+
     def load(self) -> AnnData:
         if self.path is None:
             logger.info("No input was given, so this run uses simulated demo data.")
-            return simulate_batches(markers=read_markers().names)
+            return simulate_demo(read_markers().names, query=self._IS_QUERY)
         logger.info("Reading %s", self.path)
         return read_h5ad(self.path)
+
+
+class NewCountsDataset(CountsDataset):
+    """The demo data is then a batch that the other pipelines' demo data lacks."""
+
+    _IS_QUERY = True
 
 
 class MarkerDataset(SourceDataset[MarkerPanel]):

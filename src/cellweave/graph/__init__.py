@@ -1,1 +1,1 @@
-"""Neighbours and 2-D maps."""
+"""Neighbours, clusters and 2-D maps."""

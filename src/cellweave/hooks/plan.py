@@ -9,7 +9,8 @@ from kedro.io import DataCatalog
 from kedro.pipeline import Pipeline
 
 from cellweave.datasets.base import ResultDataset
-from cellweave.datasets.sources import SourceDataset
+from cellweave.datasets.earlier import EmbeddingDataset, ReferenceDataset, StoredDataset
+from cellweave.datasets.sources import CountsDataset, SourceDataset
 from cellweave.errors import InputError
 from cellweave.hooks.provenance import RECORD, Provenance
 from cellweave.parameters import RunParams
@@ -31,15 +32,14 @@ def plan_run(pipeline: Pipeline, catalog: DataCatalog, params: RunParams) -> Pla
         if isinstance(dataset := catalog.get(name), ResultDataset)
     }
     sources = {
-        name: dataset.path
-        for name in pipeline.inputs()
-        if isinstance(dataset := catalog.get(name), SourceDataset) and dataset.path
+        name: dataset
+        for name in sorted(pipeline.inputs())
+        if isinstance(dataset := catalog.get(name), SourceDataset)
     }
-    folders = {dataset.final_path.parent for dataset in results.values()}
-    folders |= {record.parent for record in Path(str(params.output)).glob(f"*/{RECORD}")}
-    for path in sources.values():
-        _check_source(path, folders)
-    digests = {name: _sha256(path) for name, path in sources.items()}
+    _check_unused_options(results, sources, params)
+    _check_sources(sources, {dataset.final_path.parent for dataset in results.values()}, params)
+    digests = {n: _sha256(d.path) for n, d in sources.items() if d.path and d.path.exists()}
+    origin = _origin(sources, digests, params)
 
     steps = {
         folder: pipeline.to_outputs(*(n for n, d in results.items() if d.pipeline == folder))
@@ -49,20 +49,65 @@ def plan_run(pipeline: Pipeline, catalog: DataCatalog, params: RunParams) -> Pla
     provenance = {}
     for folder, step in steps.items():
         built_on = {results[name].pipeline for name in step.all_outputs() & results.keys()}
-        provenance[folder] = Provenance(
-            input=params.input,
-            input_sha256=digests.get("counts"),
-            fingerprints={name: fingerprints[name] for name in sorted(built_on)},
-        )
+        own = {name: fingerprints[name] for name in sorted(built_on)}
+        provenance[folder] = origin.model_copy(update={"fingerprints": origin.fingerprints | own})
     return Plan(results, provenance)
 
 
-def _check_source(path: Path, result_folders: set[Path]) -> None:
-    if not path.is_file():
-        problem = "is a folder, not a file" if path.is_dir() else "does not exist"
-        raise InputError(f"{path} {problem}.")
-    if not result_folders.isdisjoint(path.parents):
-        raise InputError(f"{path} lies among the results that this run may replace. Change output.")
+def _check_unused_options(
+    results: dict[str, ResultDataset], sources: dict[str, SourceDataset], params: RunParams
+) -> None:
+    if {
+        "hvae_embedding",
+        "cleanup_confidence",
+    } <= results.keys() and params.cleanup.source != "hvae":
+        raise InputError(
+            f"This run cleans hvae's embedding. For cleanup.source={params.cleanup.source}, add "
+            "--pipeline cleanup."
+        )
+    reads_reference = any(isinstance(d, ReferenceDataset) and d.path for d in sources.values())
+    if params.reference and not reads_reference:
+        raise InputError(
+            "This pipeline does not use reference. To apply a trained model, run hvae_predict or "
+            "supervised_predict."
+        )
+
+
+def _check_sources(
+    sources: dict[str, SourceDataset], written: set[Path], params: RunParams
+) -> None:
+    existing = {record.parent for record in Path(str(params.output)).glob(f"*/{RECORD}")}
+    for dataset in sources.values():
+        parents = set(dataset.path.parents if dataset.path else ())
+        if isinstance(dataset, StoredDataset):
+            if parents & written:
+                raise InputError("Run cleanup on its own, after the pipeline that it cleans.")
+        elif parents & (written | existing) and not dataset.is_rewritten:
+            raise InputError(
+                f"{dataset.path} lies among the results that this run may replace. Change output."
+            )
+        dataset.check()
+
+
+def _origin(
+    sources: dict[str, SourceDataset], digests: dict[str, str], params: RunParams
+) -> Provenance:
+    """The user's file behind this run. A run on stored results takes over their record."""
+    counts = next((n for n, d in sources.items() if isinstance(d, CountsDataset)), None)
+    if counts is not None:
+        return Provenance(input=params.input, input_sha256=digests.get(counts), fingerprints={})
+    name, stored = next((n, d) for n, d in sources.items() if isinstance(d, EmbeddingDataset))
+    if not stored.path.with_name(RECORD).exists():
+        return Provenance(input=str(stored.path), input_sha256=digests[name], fingerprints={})
+    origin = Provenance.read(stored.path.parent)
+    if params.input not in (None, origin.input) and (
+        _sha256(Path(str(params.input))) != origin.input_sha256
+    ):
+        raise InputError(
+            f"{stored.path} was made from {origin.input or 'the demo data'}, not from "
+            f"{params.input}. Leave out input, or change output."
+        )
+    return origin
 
 
 def _sha256(path: Path) -> str:

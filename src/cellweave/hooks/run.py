@@ -45,12 +45,13 @@ class RunHooks:
         output = Path(str(params.output))
         plan = plan_run(pipeline, catalog, params)
         name = "+".join(run_params["pipeline_names"] or ["default"])
+        source = next(iter(plan.provenance.values())).input
         with ExitStack() as stack:
             # Left in reverse, so the results are in place before anything is sent to MLflow.
             stack.enter_context(
                 tracked_run(
                     Path(run_params["project_path"]),
-                    f"{name} {Path(params.input or 'demo').stem}",
+                    f"{name} {Path(source or 'demo').stem}",
                     {"pipeline": name, **params.model_dump()},
                     plan.results.values(),
                 )

@@ -25,14 +25,20 @@ def read_batches(obs: pd.DataFrame, key: str | None) -> np.ndarray:
     return batches
 
 
-def read_labels(obs: pd.DataFrame, key: str | None) -> np.ndarray:
+def read_labels(obs: pd.DataFrame, key: str | None, parameter: str = "label_key") -> np.ndarray:
     """Each cell's label, ``UNLABELLED`` where it is missing or ``key`` is None."""
-    return np.full(len(obs), UNLABELLED) if key is None else _strings(obs, key, "label_key")
+    return np.full(len(obs), UNLABELLED) if key is None else _strings(obs, key, parameter)
+
+
+def query_batch_key(obs: pd.DataFrame, reference_key: str | None) -> str | None:
+    """Where new cells have their batches if the user does not say: as their reference does."""
+    return next((key for key in (reference_key, DEFAULT_BATCH_KEY) if key in obs), None)
 
 
 def rows_by_group(names: np.ndarray) -> list[np.ndarray]:
-    """The row numbers of each batch or label."""
-    return list(pd.Series(names).groupby(names).indices.values())
+    """The row numbers of each batch or label, in sorted order of the names."""
+    rows = pd.Series(names).groupby(names).indices
+    return [rows[name] for name in sorted(rows)]
 
 
 def _strings(obs: pd.DataFrame, key: str, parameter: str) -> np.ndarray:

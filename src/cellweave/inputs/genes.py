@@ -1,19 +1,14 @@
 """Genes by name. Columns that share a name count as one gene, and their counts are summed."""
 
-import logging
 from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cellweave.errors import InputError, listing
 from cellweave.inputs.counts import is_gene
 
-logger = logging.getLogger(__name__)
-
 INDEX = "var_names"
-MIN_OVERLAP = 0.5
 
 
 def counts_of(
@@ -35,19 +30,6 @@ def gene_names(var: pd.DataFrame) -> pd.Index:
     return var.index[is_gene(var)].unique()
 
 
-def require_overlap(wanted: pd.Index, present: pd.Index) -> None:
-    """Report the genes of a model that the data lacks, and refuse if they are too many."""
-    missing = wanted.difference(present, sort=False)
-    lack = f"The data lacks {len(missing):,} of the model's {len(wanted):,} genes"
-    if len(missing) > (1 - MIN_OVERLAP) * len(wanted):
-        raise InputError(
-            f"{lack} ({listing(missing, 3)}); its own are {listing(present, 3)}. Check the "
-            "species, and that both use symbols or both use ids."
-        )
-    if len(missing):
-        logger.warning("%s, which count as zero: %s.", lack, listing(missing))
-
-
 def identifiers(var: pd.DataFrame) -> dict[str, pd.Series]:
     """Each way that ``var`` names its genes: the index, then any column of symbols or ids."""
     columns = {INDEX: var.index.to_series()}
@@ -55,6 +37,13 @@ def identifiers(var: pd.DataFrame) -> dict[str, pd.Series]:
         if column.nunique() > column.count() / 2:
             columns[str(name)] = column
     return {name: without_version(column) for name, column in columns.items()}
+
+
+def gene_symbols(var: pd.DataFrame) -> pd.Series:
+    """The names that a biologist would read: the first way of naming them that is not by id."""
+    columns = identifiers(var)
+    readable = (n for n in columns.values() if n.str.match(r"ENS[A-Z]*\d").mean() < 0.5)
+    return next(readable, columns[INDEX])
 
 
 def without_version(names: pd.Series) -> pd.Series:

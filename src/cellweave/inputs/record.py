@@ -1,6 +1,7 @@
 """Preprocessed cells: counts in X, and in ``uns`` a record of where things are."""
 
 import warnings
+from itertools import count
 from typing import Any
 
 import numpy as np
@@ -24,6 +25,45 @@ def assemble(
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*names are not unique")
         return AnnData(counts, obs.copy(), var.copy(), uns={RECORD: record}, obsm=obsm)
+
+
+def subset(cells: AnnData, keep: np.ndarray) -> AnnData:
+    if keep.all():
+        return cells
+    obsm = {name: values[keep] for name, values in cells.obsm.items()}
+    return assemble(cells.X[keep], cells.obs[keep], cells.var, obsm, cells.uns[RECORD])
+
+
+def with_results(
+    cells: AnnData, obs: dict[str, np.ndarray], obsm: dict[str, np.ndarray]
+) -> AnnData:
+    """``cells`` with results added. What the user had under one of their names gains ``input_``."""
+
+    def free_names(results: dict[str, np.ndarray], taken: Any) -> dict[str, str]:
+        return {
+            name: next(new for n in count(1) if (new := "input_" * n + name) not in taken)
+            for name in results
+            if name in taken
+        }
+
+    columns, slots = free_names(obs, cells.obs), free_names(obsm, cells.obsm)
+    record = dict(cells.uns.get(RECORD, {}))
+    for key in record.keys() & {"batch_key", "label_key"}:
+        record[key] = columns.get(record[key], record[key])
+    added = {name: pd.Categorical(v) if v.dtype.kind == "U" else v for name, v in obs.items()}
+    kept = {slots.get(name, name): values for name, values in cells.obsm.items()}
+    table = cells.obs.rename(columns=columns).assign(**added)
+    return assemble(cells.X, table, cells.var, kept | obsm, record)
+
+
+def embedding_arrays(cells: AnnData, embedding: np.ndarray) -> dict[str, np.ndarray]:
+    """The contents of ``embedding.npz``."""
+    return {
+        "embedding": embedding,
+        "batches": batches_of(cells),
+        "labels": labels_of(cells),
+        "obs_names": cells.obs_names.to_numpy(dtype=str),
+    }
 
 
 def batches_of(cells: AnnData) -> np.ndarray:

@@ -1,6 +1,7 @@
 """Figures that several reports share."""
 
 from html import escape
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -37,7 +38,7 @@ def panels(titles: list[str], height: int, columns: int | None = None) -> go.Fig
 def maps_by_group(maps: dict[str, np.ndarray], groups: np.ndarray, legend: str) -> go.Figure:
     """Maps of the same cells side by side, with one colour and legend entry for each group."""
     figure = panels(list(maps), height=480)
-    names = np.unique(groups)
+    names = sorted(np.unique(groups), key=lambda name: name.zfill(9) if name.isdigit() else name)
     for number, name in enumerate(names):
         marker = {
             "color": PALETTE[number % len(PALETTE)] if name else GREY,
@@ -46,7 +47,7 @@ def maps_by_group(maps: dict[str, np.ndarray], groups: np.ndarray, legend: str) 
             "opacity": 0.7,
         }
         for column, points in enumerate(maps.values(), start=1):
-            x, y = points[groups == name].T
+            x, y = points[groups == name].astype(np.float32).T
             trace = go.Scatter(
                 x=x,
                 y=y,
@@ -59,9 +60,33 @@ def maps_by_group(maps: dict[str, np.ndarray], groups: np.ndarray, legend: str) 
                 hoverlabel={"namelength": -1},
             )
             figure.add_trace(trace, row=1, col=column)
+    return _as_map(figure.update_layout(legend_title=legend))
+
+
+def maps_by_value(maps: dict[str, np.ndarray], confidence: np.ndarray) -> go.Figure:
+    """Maps of the same cells side by side, with the least confident drawn on top."""
+    figure = panels(list(maps), height=480)
+    order = np.argsort(-confidence)
+    marker = {"color": confidence[order].astype(np.float32), "coloraxis": "coloraxis", "size": 4}
+    for column, points in enumerate(maps.values(), start=1):
+        x, y = points[order].T
+        hover = "%{marker.color:.2f}<extra></extra>"
+        figure.add_scatter(
+            x=x, y=y, mode="markers", marker=marker, hovertemplate=hover, row=1, col=column
+        )
+    scale = {"colorscale": "Viridis", "cmin": 0, "cmax": 1, "colorbar_title": "Confidence"}
+    return _as_map(figure.update_layout(showlegend=False, coloraxis=scale))
+
+
+def _as_map(figure: go.Figure) -> go.Figure:
     hidden = {"showticklabels": False, "ticks": "", "mirror": True, "linecolor": GREY}
-    figure.update_layout(legend_title=legend, margin={"l": 10, "r": 190})
+    figure.update_layout(margin={"l": 10, "r": 190})
     return figure.update_xaxes(hidden).update_yaxes(hidden)
+
+
+def named_ticks(names: np.ndarray) -> dict[str, Any]:
+    """An axis that shows users' names at 0, 1, 2 and so on, even if they look like numbers."""
+    return {"tickvals": list(range(len(names))), "ticktext": [plain(name) for name in names]}
 
 
 def training_curves(history: pd.DataFrame, terms: dict[str, str]) -> go.Figure:

@@ -22,6 +22,7 @@ class Section:
     paragraphs: list[str] = field(default_factory=list)
     table: pd.DataFrame | None = None
     figures: list[Figure] = field(default_factory=list)
+    columns: int = 1
 
 
 def render_page(

@@ -23,6 +23,10 @@ class Checkpoint:
     tensors: dict[str, np.ndarray]
     metadata: dict[str, Any]
 
+    def require_model(self, name: str) -> None:
+        if self.model != name:
+            raise InputError(f"This file holds a model of class {self.model}, not {name}.")
+
     def to_bytes(self) -> bytes:
         header = {"format_version": FORMAT_VERSION, "model": self.model, **self.metadata}
         return save(self.tensors, {_HEADER_KEY: json.dumps(header)})

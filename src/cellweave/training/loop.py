@@ -21,7 +21,7 @@ Terms = dict[str, Tensor]
 
 
 class Objective(Protocol):
-    def __call__(self, cells: np.ndarray, step: int) -> Terms:
+    def __call__(self, cells: np.ndarray, step: int, /) -> Terms:
         """Named scalar terms for these cells; the one to minimise is ``loss``."""
 
 
@@ -33,9 +33,11 @@ class Schedule:
     # Until this step the objective is still changing, so held-out losses cannot be compared.
     settled_at: int
     patience: int
-    decay: Literal["cosine", "halving"]
+    decay: Literal["cosine", "halving", "constant"]
 
     def rate_factor(self, step: int) -> float:
+        if self.decay == "constant":
+            return 1.0
         if self.decay == "halving":
             return 0.5 ** (step // (7 * self.steps_per_epoch))
         ramp = (step + 1) / (0.05 * self.steps)

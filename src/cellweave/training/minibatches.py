@@ -1,6 +1,7 @@
 """Which cells make up each minibatch."""
 
 from collections.abc import Iterator
+from itertools import chain, count, islice
 
 import numpy as np
 
@@ -29,6 +30,40 @@ def shuffled(cells: np.ndarray, size: int, rng: np.random.Generator) -> Iterator
         yield from chunks(rng.permutation(cells), size)
 
 
+def stratified_sample(
+    classes: np.ndarray, fraction: float, least: int, rng: np.random.Generator
+) -> np.ndarray:
+    """That fraction of each class's cells, and ``least`` of them or all that it has."""
+    order = rng.permutation(len(classes))
+    order = order[np.argsort(classes[order], kind="stable")]
+    members = np.split(order, np.cumsum(np.bincount(classes))[:-1])
+    return np.sort(np.concatenate([m[: max(least, round(fraction * len(m)))] for m in members]))
+
+
+def class_quotas(classes: np.ndarray, balance: float) -> np.ndarray:
+    """Each class's draws in an epoch: its size at ``balance`` 0, and the same for all at 1."""
+    weights = np.bincount(classes) ** (1.0 - balance)
+    return np.maximum(1, np.rint(len(classes) * weights / weights.sum())).astype(int)
+
+
+def stratified(
+    classes: np.ndarray, size: int, balance: float, rng: np.random.Generator
+) -> Iterator[np.ndarray]:
+    """Endless minibatches that fill each class's quota, and repeat no cell before its class ends.
+
+    ``classes`` holds every code from 0 to its largest.
+    """
+
+    def endless(cells: np.ndarray) -> Iterator[int]:
+        return chain.from_iterable(rng.permutation(cells) for _ in count())
+
+    quotas = class_quotas(classes, balance)
+    streams = [endless(np.flatnonzero(classes == code)) for code in range(len(quotas))]
+    while True:
+        epoch = np.fromiter(chain.from_iterable(map(islice, streams, quotas)), int)
+        yield from chunks(rng.permutation(epoch), size)
+
+
 def domain_aware(
     cells: np.ndarray, domains: np.ndarray, size: int, rng: np.random.Generator
 ) -> Iterator[np.ndarray]:
@@ -41,9 +76,9 @@ def domain_aware(
         epoch: list[np.ndarray] = []
         for domain in np.unique(domains[cells]):
             inside = domains[cells] == domain
-            count = max(1, inside.sum() // size)
+            anchored = max(1, inside.sum() // size)
             draws = [
-                rng.choice(pool, (count, n), replace=len(pool) < count * n)
+                rng.choice(pool, (anchored, n), replace=len(pool) < anchored * n)
                 for pool, n in [(cells[inside], n_inside), (cells[~inside], size - n_inside)]
                 if len(pool)
             ]

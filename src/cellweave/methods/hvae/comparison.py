@@ -5,13 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 from anndata import AnnData
 
-from cellweave.graph.maps import principal_components
+from cellweave.graph.maps import principal_components, sample_rows
 from cellweave.inputs.genes import counts_of, log_normalised
 from cellweave.inputs.record import batches_of, labels_of, selected_genes
 from cellweave.methods.hvae.scores import Scores, clusters_within_batches, score_embedding
 from cellweave.report.page import Verdict
 
-SAMPLE_CELLS = 3000
 _CLEAR_GAIN = 0.05
 _WELL_MIXED = 0.7
 _CLEAR_LOSS = 0.1
@@ -28,7 +27,7 @@ class Comparison:
 
 
 def compare_with_pca(cells: AnnData, embedding: np.ndarray, seed: int) -> Comparison:
-    sample = np.sort(np.random.default_rng(seed).permutation(cells.n_obs)[:SAMPLE_CELLS])
+    sample = sample_rows(cells.n_obs, seed)
     batches, labels = batches_of(cells)[sample], labels_of(cells)[sample]
     counts = counts_of(cells.X[sample], cells.var, selected_genes(cells))
     pca = principal_components(

@@ -6,7 +6,9 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import mse_loss, normalize
+from torch.nn.functional import mse_loss
+
+from cellweave.nn.contrastive import nt_xent, similarity
 
 if TYPE_CHECKING:
     from cellweave.methods.hvae.params import HVAEParams
@@ -87,19 +89,4 @@ def laplacian_positives(values: Tensor, candidates: Tensor) -> Tensor:
 
 def profile_positives(values: Tensor, candidates: Tensor) -> Tensor:
     """Weights on the cells whose whole marker profile points the same way."""
-    return _similarity(values, candidates, _PROFILE_TEMPERATURE).softmax(1).mul_(candidates)
-
-
-def nt_xent(
-    projection: Tensor, positives: Tensor, candidates: Tensor, temperature: float
-) -> Tensor:
-    log_odds = _similarity(projection, candidates, temperature).log_softmax(1)
-    return (positives * log_odds).sum() / -len(projection)
-
-
-def _similarity(points: Tensor, candidates: Tensor, temperature: float) -> Tensor:
-    unit = normalize(points)
-    # Cosines span 2, so an excluded pair ends far below the least similar candidate.
-    return torch.addmm(
-        candidates - 1, unit, unit.T, beta=2 / temperature + 30, alpha=1 / temperature
-    )
+    return similarity(values, candidates, _PROFILE_TEMPERATURE).softmax(1).mul_(candidates)

@@ -2,9 +2,8 @@
 
 import logging
 from collections.abc import Sequence
-from copy import deepcopy
 from pathlib import Path
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,34 +12,33 @@ from anndata import AnnData
 from joblib import cpu_count
 from scipy import sparse
 
-from cellweave.atomic import replacing
 from cellweave.errors import DivergenceError, InputError, listing
 from cellweave.inputs.columns import DEFAULT_BATCH_KEY, read_batches
 from cellweave.inputs.counts import find_counts
-from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names, require_overlap
+from cellweave.inputs.gene_matching import align_genes
+from cellweave.inputs.genes import cells_per_gene, gene_names
 from cellweave.inputs.markers import MarkerPanel, match_markers, read_markers
 from cellweave.methods.hvae.fitting import fit_hvae
 from cellweave.methods.hvae.module import CHUNK_CELLS, HVAEModule
-from cellweave.methods.hvae.params import HVAEParams, TrainingParams, preset_values
+from cellweave.methods.hvae.params import HVAEParams, MappingParams, TrainingParams, preset_values
+from cellweave.methods.hvae.query import MappedQuery, embed_query
+from cellweave.model import Model
 from cellweave.options import DEFAULT_SEED
-from cellweave.training.checkpoint import Checkpoint
 from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
 from cellweave.training.minibatches import chunks
 
 logger = logging.getLogger(__name__)
 
-_SETUP = "cellweave_hvae"
-_NAME = "HVAE"
 
-
-class HVAE:
+class HVAE(Model):
     """A hierarchical VAE that embeds single-cell counts without their batch effects.
 
     ``options`` are those of the ``hvae`` pipeline, with the same defaults; they beat ``preset``.
     A difference that coincides with the batches, such as a treatment, is removed with them.
     """
 
-    _training_data: AnnData | None = None
+    _SETUP = "cellweave_hvae"
+    module: HVAEModule
 
     def __init__(
         self,
@@ -50,11 +48,9 @@ class HVAE:
         seed: int = DEFAULT_SEED,
         **options: Any,
     ) -> None:
-        if _SETUP not in adata.uns:
-            raise InputError("Call HVAE.setup_anndata(adata, batch_key=...) first.")
-        setup = adata.uns[_SETUP]
+        setup = self._setup_of(adata)
         genes = gene_names(find_counts(adata, setup["layer"], check=False).var)
-        description = {
+        self._description = {
             "params": HVAEParams.parse(preset_values(preset) | options).model_dump(),
             "seed": int(seed),
             "preprocessing": {"input": "log1p of counts per 10,000", "repeated_genes": "sum"},
@@ -66,8 +62,8 @@ class HVAE:
             "training": None,
             "history": [],
         }
-        self._build(description, adata)
-        self._training_data = adata
+        self.adata = self._training_data = adata
+        self.module = self._new_module()
 
     @staticmethod
     def setup_anndata(
@@ -99,7 +95,7 @@ class HVAE:
             setup["markers"] = match.genes
             if not match.complete:
                 logger.warning("%s", match.note)
-        adata.uns[_SETUP] = setup | ({"batch_key": batch_key} if batch_key else {})
+        adata.uns[HVAE._SETUP] = setup | ({"batch_key": batch_key} if batch_key else {})
 
     @sharing_cores(cpu_count())
     def train(self, *, device: str = "auto", **options: Any) -> None:
@@ -107,10 +103,7 @@ class HVAE:
 
         After divergence or Ctrl-C, the model holds the last weights that were good.
         """
-        given = TrainingParams.parse(options).model_dump(exclude_unset=True)
-        if "epochs" in given:
-            given.setdefault("max_steps", None)
-        self._description["params"] |= given
+        self._set_training_options(TrainingParams.parse(options).model_dump(exclude_unset=True))
         counts, batches = self._read(None)
         target = choose_device(device)
         if self._description["training"] is None:
@@ -135,6 +128,42 @@ class HVAE:
         """Each cell's posterior mean. Another ``adata`` is aligned by gene and batch name."""
         self._require_training()
         return self.module.posterior(*self._read(adata)).mean.numpy()
+
+    @sharing_cores(cpu_count())
+    def map_query(
+        self,
+        adata: AnnData,
+        *,
+        reference_embedding: np.ndarray | None = None,
+        seed: int = DEFAULT_SEED,
+        **options: Any,
+    ) -> MappedQuery:
+        """Embed new cells, from new batches too. The model does not change.
+
+        New batches are drawn towards ``reference_embedding``, by default that of the model's own
+        cells if it has any. ``options`` are those of the ``hvae_predict`` pipeline.
+        """
+        self._require_training()
+        params = MappingParams.parse(options)
+        counts = align_genes(self._counts(adata), self.genes, ignore_case=params.ignore_gene_case)
+        if reference_embedding is None and self.adata is not None and self.adata is not adata:
+            reference_embedding = self.get_latent_representation()
+        if reference_embedding is not None and (
+            reference_embedding.shape[1:] != (self.params.latent_dim,)
+            or not np.isfinite(reference_embedding).all()
+        ):
+            raise InputError("The reference's embedding is not one that this model made.")
+        return embed_query(
+            self.module,
+            counts,
+            read_batches(adata.obs, self._query_batch_key(adata)),
+            genes=self.genes,
+            known=self.batches,
+            markers=self.genes.get_indexer(self._description["markers"]),
+            anchors=reference_embedding,
+            steps=params.max_steps,
+            seed=seed,
+        )
 
     @torch.no_grad()
     def get_normalized_expression(
@@ -166,81 +195,25 @@ class HVAE:
     def params(self) -> HVAEParams:
         return HVAEParams.parse(self._description["params"])
 
-    @property
-    def history(self) -> pd.DataFrame:
-        """The loss terms at each check, on training and held-out cells."""
-        return pd.DataFrame(self._description["history"])
-
-    @property
-    def training_summary(self) -> dict[str, Any]:
-        """The device, the steps taken, the step whose weights were kept, and the speed."""
-        self._require_training()
-        return dict(self._description["training"])
-
-    def save(self, path: str | Path) -> None:
-        """Write one safetensors file, which holds no cell's data."""
-        with replacing(Path(path)) as temporary:
-            temporary.write_bytes(self.to_checkpoint().to_bytes())
-
-    @classmethod
-    def load(cls, path: str | Path, adata: AnnData | None = None, *, device: str = "auto") -> Self:
-        """Open a saved model. ``adata`` becomes the data that its methods use by default."""
-        return cls.from_checkpoint(Checkpoint.read(Path(path)), adata, device=device)
-
-    def to_checkpoint(self) -> Checkpoint:
-        self._require_training()
-        state = self.module.state_dict().items()
-        tensors = {name: value.cpu().numpy().copy() for name, value in state}
-        return Checkpoint(_NAME, tensors, deepcopy(self._description))
-
-    @classmethod
-    def from_checkpoint(
-        cls, checkpoint: Checkpoint, adata: AnnData | None = None, *, device: str = "auto"
-    ) -> Self:
-        if checkpoint.model != _NAME:
-            raise InputError(f"This file holds a {checkpoint.model} model, not an {_NAME}.")
-        model = cls.__new__(cls)
-        model._build(deepcopy(checkpoint.metadata), adata)
-        model.module.load_state_dict({n: torch.tensor(v) for n, v in checkpoint.tensors.items()})
-        model.module.to(choose_device(device))
-        return model
-
-    def _build(self, description: dict[str, Any], adata: AnnData | None) -> None:
-        self._description = description
-        self.adata = adata
-        self.genes = pd.Index(description["genes"])
-        self.batches = pd.Index(description["batches"])
-        sizes = len(self.genes), len(self.batches), len(description["markers"])
-        with seeded(description["seed"], torch.device("cpu")):
-            self.module = HVAEModule(*sizes, self.params).eval()
-
-    def _chosen(self, adata: AnnData | None) -> AnnData:
-        if adata is None and self.adata is None:
-            raise InputError("A loaded model has no cells of its own: pass adata.")
-        return self.adata if adata is None else adata
+    def _new_module(self) -> HVAEModule:
+        sizes = len(self.genes), len(self.batches), len(self._description["markers"])
+        with seeded(self._description["seed"], torch.device("cpu")):
+            return HVAEModule(*sizes, self.params).eval()
 
     def _read(self, adata: AnnData | None) -> tuple[sparse.csr_matrix, np.ndarray]:
         """Counts in the model's gene order, and batches as the model's codes."""
         cells = self._chosen(adata)
-        setup, layer = cells.uns.get(_SETUP, {}), self._description["layer"]
-        if cells is not self._training_data:
-            layer = setup.get("layer", layer if layer in cells.layers else None)
-        counts = find_counts(cells, layer, check=setup.get("check", True))
-        require_overlap(self.genes, gene_names(counts.var))
+        counts = align_genes(self._counts(cells), self.genes).matrix
         batches = read_batches(cells.obs, self._description["batch_key"])
-        codes = _positions(self.batches, batches, "batch")
-        return counts_of(counts.matrix, counts.var, self.genes), codes
-
-    def _require_training(self) -> None:
-        if self._description["training"] is None:
-            raise InputError("The model is not trained yet: call train().")
+        return counts, _positions(self.batches, batches, "batch", " Use map_query for new ones.")
 
 
-def _positions(known: pd.Index, names: Any, kind: str) -> np.ndarray:
+def _positions(known: pd.Index, names: Any, kind: str, cure: str = "") -> np.ndarray:
     positions = known.get_indexer(names).astype(np.int64)
     if (positions < 0).any():
         unknown = pd.unique(np.asarray(names)[positions < 0])
         raise InputError(
             f"The model was not trained on {kind} {listing(unknown)}. It knows {listing(known)}."
+            + cure
         )
     return positions

@@ -97,30 +97,37 @@ class HVAEModule(nn.Module):
         """
         n_cells, n_genes = counts.shape
         log_sums, count_sums = torch.zeros(2, n_genes, dtype=torch.float64)
-        log_totals = torch.zeros(self.n_batches, dtype=torch.float64)
         squares = 0.0
         for cells in chunks(np.arange(n_cells), CHUNK_CELLS):
             chunk = SparseCounts.of(counts[cells], torch.device("cpu"))
-            logs = _log_normalised(chunk)
+            logs = log_normalised(chunk)
             log_sums += logs.sum(0)
             squares += logs.square().sum().item()
             count_sums.index_add_(0, chunk.columns, chunk.values.double())
-            log_totals.index_add_(0, torch.from_numpy(batches[cells]), _log_total(chunk).double())
 
         sizes = torch.from_numpy(np.bincount(batches, minlength=self.n_batches))
         self.batch_shares.copy_(sizes / n_cells)
-        self.library_baseline.copy_(log_totals / sizes)
+        self.set_library_baselines(counts, batches)
         self.input_mean.copy_(log_sums / n_cells)
         variance = squares / (n_cells * n_genes) - self.input_mean.square().mean().item()
         self.input_scale.fill_(max(variance, 1e-4) ** 0.5)
         self.gene_offsets.copy_((count_sums + 0.5).log().log_softmax(0))
+
+    def set_library_baselines(self, counts: sparse.csr_matrix, batches: np.ndarray) -> None:
+        totals = torch.from_numpy(counts @ np.ones(counts.shape[1], np.float32))
+        sums = np.bincount(batches, totals.clamp(min=1).log().numpy(), self.n_batches)
+        sizes = np.bincount(batches, minlength=self.n_batches)
+        self.library_baseline.copy_(torch.from_numpy(sums / sizes))
+
+    def input_centre(self, batches: Tensor) -> Tensor:
+        return self.input_mean
 
     def design(self, batches: Tensor) -> Tensor:
         """Batches as rows of weights; the decoder also accepts a blend."""
         return one_hot(batches, self.n_batches).float()
 
     def encode(self, counts: SparseCounts, batches: Tensor) -> Gaussian:
-        x = _log_normalised(counts).sub_(self.input_mean)
+        x = log_normalised(counts).sub_(self.input_centre(batches))
         x = self.input_dropout(x.div_(self.input_scale))
         covariates = self.batch_embedding.index_select(0, batches)
         mean, log_variance = self.latent_head(self.encoder(x, covariates)).chunk(2, dim=1)
@@ -161,7 +168,7 @@ class HVAEModule(nn.Module):
         return Gaussian(*(torch.cat(values).cpu() for values in zip(*parts, strict=True)))
 
 
-def _log_normalised(counts: SparseCounts) -> Tensor:
+def log_normalised(counts: SparseCounts) -> Tensor:
     return counts.dense(torch.log1p(1e4 * counts.values / counts.totals.gather(0, counts.rows)))
 
 

@@ -23,7 +23,7 @@ PUBLISHED_BANDWIDTHS = (0.5, 1, 2, 4, 8)
 PUBLISHED_SCALE = 0.1
 _MOST_BITS = 3
 # Two batches' shares of a component count as equal within this ratio.
-_SHARE_TOLERANCE = 1.25
+SHARE_TOLERANCE = 1.25
 
 
 class HVAEObjective:
@@ -76,13 +76,16 @@ class HVAEObjective:
             bandwidths = PUBLISHED_BANDWIDTHS if params.is_published else None
             draws = latent.sample(), module.latent_prior.sample(batches)
             terms["prior_mmd"] = prior_mmd(*draws, bandwidths)
-        if params.batch_mmd_weight and module.training and module.n_batches > 1:
-            composition = module.latent_prior.logits.detach().softmax(1)
-            overlap = shared_overlap(composition, module.batch_shares)
-            terms["batch_mmd"] = batch_mmd(latent.mean, design, responsibilities @ overlap)
+        if self.batch_mmd_weight and module.training:
+            terms["batch_mmd"] = self.batch_term(latent.mean, design, responsibilities)
         if self.marker_loss is not None and module.marker_head is not None:
             terms["markers"] = self.marker_loss(module.marker_head(latent.mean), cells)
         return terms | {"loss": self._total(terms, annealed, pull)}
+
+    def batch_term(self, latent: Tensor, design: Tensor, responsibilities: Tensor) -> Tensor:
+        composition = self.module.latent_prior.logits.detach().softmax(1)
+        overlap = shared_overlap(composition, self.module.batch_shares)
+        return batch_mmd(latent, design, responsibilities @ overlap)
 
     def _total(self, terms: Terms, annealed: float, pull: float) -> Tensor:
         module, params = self.module, self.params
@@ -128,7 +131,7 @@ def shared_overlap(composition: Tensor, batch_shares: Tensor) -> Tensor:
     mass = composition * batch_shares[:, None]
     own = composition.expand_as(mass) + 1e-6
     others = (mass.sum(0) - mass).clamp(min=0) / (1 - batch_shares[:, None]) + 1e-6
-    shared = _SHARE_TOLERANCE * torch.minimum(own, others)
+    shared = SHARE_TOLERANCE * torch.minimum(own, others)
     return (shared / torch.stack([own, others])).clamp(max=1).mT
 
 

@@ -1,11 +1,10 @@
 """The options of ``hvae``; conf/base/parameters_hvae.yml explains each."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from cellweave.errors import InputError
-from cellweave.options import Options
+from cellweave.options import Options, preset_name
 
 
 class TrainingParams(Options):
@@ -55,6 +54,13 @@ class HVAEParams(TrainingParams):
         return self.formulation == "published"
 
 
+class MappingParams(Options):
+    """The options of ``hvae_predict``."""
+
+    max_steps: int | None = Field(default=None, ge=1, le=10_000_000)
+    ignore_gene_case: bool = False
+
+
 _SHARED_BY_PRESETS = {
     "formulation": "published",
     "epochs": 50,
@@ -93,20 +99,7 @@ PRESETS = {
 }
 
 
-def preset_name(preset: object) -> str | None:
-    if preset is None:
-        return None
-    name = {"1": "contrastive", "2": "classifier"}.get(str(preset), str(preset).lower())
-    if name not in PRESETS:
-        raise InputError(
-            f"hvae has no preset {preset!r}. Choose contrastive (or 1) or classifier (or 2)."
-        )
-    return name
-
-
 def preset_values(preset: object) -> dict[str, Any]:
+    """``published`` is scRefine's standard run, the contrastive one."""
     name = preset_name(preset)
-    return {} if name is None else dict(PRESETS[name])
-
-
-Preset = Annotated[str | None, BeforeValidator(preset_name)]
+    return {} if name is None else dict(PRESETS.get(name, PRESETS["contrastive"]))

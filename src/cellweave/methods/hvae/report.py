@@ -32,7 +32,7 @@ _SCORES = {
     "label_nmi": ("Label NMI", "Agreement of k-means clusters with the labels", _NO_LABELS),
     "label_silhouette": ("Label silhouette", "Separation of the labels; 0.5 is none", _NO_LABELS),
 }
-_TERMS = {
+TERMS = {
     "reconstruction": "Reconstruction",
     "latent_kl": "Latent KL",
     "library_kl": "Library KL",
@@ -70,7 +70,7 @@ def render(
             [f"On the same {sample}, from 0 to 1; higher is better. Training saw no labels."],
             _score_table(comparison),
         ),
-        Section("Training", notes, figures=[training_curves(history, _TERMS)]),
+        Section("Training", notes, figures=[training_curves(history, TERMS)]),
     ]
     return render_page("hvae", source, verdict, sections)
 

@@ -3,12 +3,10 @@
 A score that the data does not define is None.
 """
 
-import warnings
-
 import numpy as np
-from sklearn.cluster import KMeans
 from sklearn.metrics import normalized_mutual_info_score, silhouette_score
 
+from cellweave.graph.clusters import kmeans
 from cellweave.graph.neighbours import nearest_neighbours
 from cellweave.inputs.columns import UNLABELLED, rows_by_group
 
@@ -63,9 +61,7 @@ def clusters_within_batches(points: np.ndarray, batches: np.ndarray, seed: int) 
     """Clusters found in each batch alone, which no batch effect can have made."""
     clusters = np.zeros(len(points), int)
     for members in rows_by_group(batches):
-        clusters[members] = _kmeans(
-            points[members], np.clip(len(members) // _MIN_GROUP, 1, 5), seed
-        )
+        clusters[members] = kmeans(points[members], np.clip(len(members) // _MIN_GROUP, 1, 5), seed)
     return clusters
 
 
@@ -85,7 +81,7 @@ def label_scores(embedding: np.ndarray, labels: np.ndarray, seed: int) -> Scores
     n_labels = len(np.unique(labels))
     if not 1 < n_labels < len(labels):
         return dict.fromkeys(("label_purity", "label_nmi", "label_silhouette"))
-    clusters = _kmeans(embedding, n_labels, seed)
+    clusters = kmeans(embedding, n_labels, seed)
     return {
         "label_purity": float(_agreement(embedding, labels).mean()),
         "label_nmi": float(normalized_mutual_info_score(labels, clusters)),
@@ -95,8 +91,3 @@ def label_scores(embedding: np.ndarray, labels: np.ndarray, seed: int) -> Scores
 
 def _agreement(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return (groups[nearest_neighbours(points, NEIGHBOURS)] == groups[:, None]).mean(1)
-
-
-def _kmeans(points: np.ndarray, k: int, seed: int) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore"):  # identical cells give fewer clusters
-        return KMeans(k, n_init=4, random_state=seed).fit_predict(points)

@@ -50,6 +50,15 @@ def simulate_batches(
     return adata
 
 
+def simulate_demo(markers: Sequence[str], *, query: bool) -> AnnData:
+    """Three batches to train on, or a fourth, without labels, to map on them."""
+    adata = simulate_batches(2000, n_batches=4, markers=markers)
+    adata = adata[(adata.obs["batch"] == "batch 4") == query].copy()
+    if query:
+        del adata.obs["label"]
+    return adata
+
+
 def simulate_wells(n_wells: int = 600, n_genes: int = 3000, *, seed: int = 0) -> AnnData:
     """Deeply sequenced wells in two batches, each well one of seven blends of three profiles.
 

@@ -11,7 +11,7 @@ from cellweave.inputs.columns import DEFAULT_BATCH_KEY, DEFAULT_LABEL_KEY, read_
 from cellweave.inputs.count_checks import cell_totals, is_fractional
 from cellweave.inputs.counts import find_counts, gene_columns, is_gene
 from cellweave.inputs.genes import identifiers
-from cellweave.inputs.record import RECORD, assemble, batches_of
+from cellweave.inputs.record import assemble, batches_of, subset
 from cellweave.methods.preprocess.params import PreprocessParams
 
 logger = logging.getLogger(__name__)
@@ -76,6 +76,12 @@ def collect_cells(
 
 def filter_cells(cells: AnnData, params: PreprocessParams) -> tuple[AnnData, pd.DataFrame]:
     """The cells that pass the filters, and a table of the others with the reason for each."""
+    return filter_down_to(cells, params, MIN_CELLS)
+
+
+def filter_down_to(
+    cells: AnnData, params: PreprocessParams, least: int
+) -> tuple[AnnData, pd.DataFrame]:
     obs = cells.obs
     if params.min_counts is None:
         _refuse_empty_droplets(obs["qc_counts"].to_numpy())
@@ -87,14 +93,14 @@ def filter_cells(cells: AnnData, params: PreprocessParams) -> tuple[AnnData, pd.
     }
     reasons = np.select(list(failures.values()), list(failures), default="")
     kept = reasons == ""
-    if kept.sum() < MIN_CELLS:
+    if kept.sum() < least:
         raise InputError(
             f"Only {kept.sum()} of {len(kept):,} cells pass the filters (reasons: "
-            f"{listing(np.unique(reasons[~kept]))}), and at least {MIN_CELLS} are needed."
+            f"{listing(np.unique(reasons[~kept]))}), and at least {least} are needed."
         )
     dropped = pd.DataFrame({"cell": obs.index, "batch": batches_of(cells), "reason": reasons})
     logger.info("Kept %s cells and dropped %s.", f"{kept.sum():,}", f"{(~kept).sum():,}")
-    return _subset(cells, kept), dropped[~kept]
+    return subset(cells, kept), dropped[~kept]
 
 
 def split_cells(cells: AnnData, query_fraction: float, seed: int) -> tuple[AnnData, AnnData]:
@@ -107,7 +113,7 @@ def split_cells(cells: AnnData, query_fraction: float, seed: int) -> tuple[AnnDa
     ).to_numpy()
     if (~in_query).sum() < MIN_CELLS:
         raise InputError(f"preprocess.query_fraction leaves fewer than {MIN_CELLS} cells.")
-    return _subset(cells, ~in_query), _subset(cells, in_query)
+    return subset(cells, ~in_query), subset(cells, in_query)
 
 
 def _refuse_empty_droplets(totals: np.ndarray) -> None:
@@ -125,10 +131,3 @@ def _refuse_empty_droplets(totals: np.ndarray) -> None:
             f"{len(totals):,} barcodes have at most {threshold:.0f} counts. Use the filtered "
             "matrix, or set preprocess.min_counts to choose the cells by depth (0 keeps all)."
         )
-
-
-def _subset(cells: AnnData, keep: np.ndarray) -> AnnData:
-    if keep.all():
-        return cells
-    obsm = {name: values[keep] for name, values in cells.obsm.items()}
-    return assemble(cells.X[keep], cells.obs[keep], cells.var, obsm, cells.uns[RECORD])

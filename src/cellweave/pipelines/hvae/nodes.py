@@ -13,8 +13,7 @@ from cellweave.inputs.genes import counts_of
 from cellweave.inputs.record import (
     RECORD,
     assemble,
-    batches_of,
-    labels_of,
+    embedding_arrays,
     notes_of,
     selected_genes,
 )
@@ -41,14 +40,10 @@ def embed_cells(
 ) -> tuple[dict[str, np.ndarray], AnnData]:
     model = cellweave.HVAE.from_checkpoint(checkpoint, device=device)
     embedding = model.get_latent_representation(_model_input(cells))
-    arrays = {
-        "embedding": embedding,
-        "batches": batches_of(cells),
-        "labels": labels_of(cells),
-        "obs_names": cells.obs_names.to_numpy(dtype=str),
-    }
     obsm = {**cells.obsm, EMBEDDING: embedding}
-    return arrays, assemble(cells.X, cells.obs, cells.var, obsm, cells.uns[RECORD])
+    return embedding_arrays(cells, embedding), assemble(
+        cells.X, cells.obs, cells.var, obsm, cells.uns[RECORD]
+    )
 
 
 def report_integration(

@@ -1,11 +1,33 @@
-"""The node of ``preprocess`` that is not simply one of the method's functions."""
+"""The preprocessing nodes that are not simply one of the method's functions."""
 
 from typing import Any
 
 import pandas as pd
 from anndata import AnnData
 
+from cellweave.datasets.earlier import Reference
+from cellweave.inputs.columns import query_batch_key
 from cellweave.methods.preprocess import report
+from cellweave.methods.preprocess.cells import MIN_CELLS, collect_cells, filter_down_to
+from cellweave.methods.preprocess.params import PreprocessParams
+
+
+def read_cells(
+    adata: AnnData,
+    reference: Reference | None,
+    counts_layer: str | None,
+    batch_key: str | None,
+    label_key: str | None,
+    params: PreprocessParams,
+) -> tuple[AnnData, pd.DataFrame]:
+    """Checked and filtered cells. A trained model takes any number, and suggests their columns."""
+    if reference is not None:
+        trained = reference.checkpoint.metadata
+        batch_key = batch_key or query_batch_key(adata.obs, trained["batch_key"])
+        if label_key is None and trained.get("label_key") in adata.obs:
+            label_key = trained["label_key"]
+    cells = collect_cells(adata, counts_layer, batch_key, label_key, params)
+    return filter_down_to(cells, params, 1 if reference else MIN_CELLS)
 
 
 def report_quality(

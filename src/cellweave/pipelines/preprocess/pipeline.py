@@ -5,19 +5,25 @@ from kedro.pipeline import Node, Pipeline
 from cellweave.methods.preprocess import cells, genes
 from cellweave.pipelines.preprocess import nodes
 
+_WHERE = ["params:counts_layer", "params:batch_key", "params:label_key", "params:preprocess"]
+
+
+def own_cells(pipeline: str, counts: str, reference: str) -> Node:
+    """The checks and cell filters alone, for a pipeline that has genes of its own."""
+    return Node(
+        nodes.read_cells,
+        [counts, reference, *_WHERE],
+        [f"{pipeline}_input", f"{pipeline}_dropped_cells"],
+        name=f"read_cells_for_{pipeline}",
+    )
+
 
 def create_pipeline() -> Pipeline:
     return Pipeline(
         [
             Node(
                 cells.collect_cells,
-                [
-                    "counts",
-                    "params:counts_layer",
-                    "params:batch_key",
-                    "params:label_key",
-                    "params:preprocess",
-                ],
+                ["counts", *_WHERE],
                 "all_cells",
                 name="find_counts",
             ),

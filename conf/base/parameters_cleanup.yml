@@ -1,0 +1,13 @@
+# A preset replaces these values. Values in conf/local or --params replace both.
+cleanup:
+  source: hvae       # or supervised, splice_vae, hvae_predict, supervised_predict
+  labels: false      # true, or an obs column's name, to use labels in place of clusters
+  n_neighbors: null  # of the graph, the cell itself counted; a tenth of the cells, 5 to 50, if null
+  resolution: 0.5    # of Leiden; higher gives more clusters
+  flavor: igraph     # or leidenalg
+  n_iterations: 2    # of Leiden; to convergence if null
+  radius: null       # of a plain vote in the standardised t-SNE map; adaptive if null
+  cluster_min: 0.2   # a confidence: cells below it are always dropped
+  quantil: 0.2       # a share: each cluster's least confident cells are dropped, up to quantil_max
+  quantil_max: 0.3   # a confidence: cells that reach it are kept
+  no_plots: false    # leave the maps out of the report

@@ -1,0 +1,7 @@
+hvae_predict:
+  max_steps: null          # of fitting new batches; 6 × cells^0.4, and at least 40, if null
+  ignore_gene_case: false  # let CD3E match Cd3e
+
+supervised_predict:
+  ignore_gene_case: false  # let CD3E match Cd3e
+  no_plots: false          # leave the t-SNE maps out of the report

@@ -1,0 +1,119 @@
+"""The report of ``cleanup``."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cellweave.errors import listing
+from cellweave.graph.maps import sample_rows
+from cellweave.inputs.columns import UNLABELLED
+from cellweave.report.figures import maps_by_group, maps_by_value
+from cellweave.report.page import Section, Verdict
+
+Arrays = dict[str, np.ndarray]
+
+_SHOWN_CELLS = 6000
+_SHOWN_MARKERS = 8
+_HEAVY_LOSS = 0.2
+_GUTTED = 0.5
+_GROUPS = {"clusters": "Cluster", "batches": "Batch", "labels": "Label"}
+
+
+def summarise(cells: Arrays, *, by_labels: bool) -> dict[str, Any]:
+    kept = cells["kept"]
+    summary: dict[str, Any] = {
+        "cells": len(kept),
+        "kept": int(kept.sum()),
+        "kept_share": float(kept.mean()),
+        "clusters": len(np.unique(cells["clusters"])),
+        "mean_confidence": float(cells["confidence"].mean()),
+    }
+    labelled = cells["labels"] != UNLABELLED
+    if labelled.any() and not by_labels:
+        odd = disagrees(cells["labels"][labelled], cells["clusters"][labelled])
+        summary["label_disagreement"] = {
+            name: float(odd[chosen].mean()) if chosen.any() else None
+            for name, chosen in [("kept", kept[labelled]), ("dropped", ~kept[labelled])]
+        }
+    return summary
+
+
+def disagrees(labels: np.ndarray, clusters: np.ndarray) -> np.ndarray:
+    """Whether each cell's label is other than its cluster's commonest."""
+    return pd.crosstab(clusters, labels).idxmax(axis=1)[clusters].to_numpy() != labels
+
+
+def judge(cells: Arrays, summary: dict[str, Any]) -> Verdict:
+    dropped = summary["cells"] - summary["kept"]
+    detail = f"{summary['kept']:,} of {summary['cells']:,} cells are kept, and {dropped:,} dropped."
+    if not dropped:
+        return Verdict(
+            "good", f"All cells sit well in their {summary['clusters']} clusters.", detail
+        )
+    kept_odd, dropped_odd = (
+        summary.get("label_disagreement", {}).get(k) for k in ("kept", "dropped")
+    )
+    if comparable := None not in (kept_odd, dropped_odd):
+        detail += (
+            f" {dropped_odd:.0%} of the dropped cells disagree with their cluster's main label, "
+            f"against {kept_odd:.0%} of the kept."
+        )
+    for key, title in _GROUPS.items():
+        shares = pd.Series(cells["kept"]).groupby(cells[key]).mean()
+        if len(gutted := shares.index[(shares < _GUTTED) & (shares.index != UNLABELLED)]):
+            advice = (
+                f"{title} {listing(gutted, 4)} lost most of its cells. They may be doublets, or "
+                "a real state between two types: look at them before you use the filter."
+            )
+            return Verdict("mixed", "The filter removes most of a group.", f"{detail} {advice}")
+    if dropped > _HEAVY_LOSS * summary["cells"]:
+        advice = "The cells may form a continuum. Lower cleanup.resolution, or keep them all."
+        return Verdict("mixed", "Many cells lie between clusters.", f"{detail} {advice}")
+    if comparable and dropped_odd <= kept_odd:
+        return Verdict("mixed", "This did not help: the clusters are no purer by label.", detail)
+    return Verdict("good", f"The {summary['clusters']} clusters are cleaned.", detail)
+
+
+def sections(cells: Arrays, markers: pd.DataFrame, seed: int, *, plots: bool) -> list[Section]:
+    groups = {key: title for key, title in _GROUPS.items() if (cells[key] != UNLABELLED).any()}
+    best = markers.groupby("cluster")["symbol"].agg(lambda s: ", ".join(s[:_SHOWN_MARKERS]))
+    clusters = _losses(cells, "clusters")
+    clusters["Marker genes"] = clusters["Cluster"].map(best).fillna("")
+    about = (
+        "Markers are ranked among kept cells, against every other cluster; markers.csv has more."
+    )
+    result = [
+        Section("Clusters", [about] if len(markers) else [], clusters),
+        *(
+            Section(f"What each {title.lower()} lost", table=_losses(cells, key))
+            for key, title in groups.items()
+            if key != "clusters"
+        ),
+    ]
+    if plots:
+        rows = sample_rows(len(cells["kept"]), seed, _SHOWN_CELLS)
+        points = cells["tsne"][rows].astype(np.float32)
+        maps = {
+            "All cells": points,
+            "Kept cells": np.where(cells["kept"][rows, None], points, np.nan),
+        }
+        figures = [maps_by_group(maps, cells[key][rows], title) for key, title in groups.items()]
+        figures.insert(1, maps_by_value(maps, cells["confidence"][rows]))
+        about = f"t-SNE of {len(rows):,} cells. Distances between its groups mean little."
+        result.insert(1, Section("Maps", [about], figures=figures))
+    return result
+
+
+def _losses(cells: Arrays, key: str) -> pd.DataFrame:
+    kept = pd.Series(cells["kept"]).groupby(cells[key])
+    table = pd.DataFrame(
+        {
+            "Cells": kept.size(),
+            "Dropped": kept.size() - kept.sum(),
+            "Share dropped": (1 - kept.mean()).map("{:.1%}".format),
+            "Mean confidence": pd.Series(cells["confidence"]).groupby(cells[key]).mean().round(2),
+        }
+    )
+    table = table.sort_values("Cells", ascending=False, kind="stable")
+    return table.rename(index={UNLABELLED: "unlabelled"}).rename_axis(_GROUPS[key]).reset_index()

@@ -1,0 +1,229 @@
+"""Fitting new batches to a trained HVAE, whose decoder and prior stay as they are.
+
+Each new batch gets an input centre, gene offsets, an embedding, library terms and prior weights.
+Together they get a copy of the encoder, so nothing that embeds the reference changes.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from scipy import sparse
+from torch import Tensor
+
+from cellweave.methods.hvae.module import HVAEModule, log_normalised
+from cellweave.methods.hvae.objective import SHARE_TOLERANCE, HVAEObjective
+from cellweave.nn.mixture import Gaussian
+from cellweave.nn.mmd import rbf_kernel, squared_mmd
+from cellweave.nn.sparse import SparseCounts
+from cellweave.training.device import seeded
+from cellweave.training.loop import Outcome, Schedule, fit
+from cellweave.training.minibatches import shuffled
+from cellweave.training.optimiser import Adam, Group
+
+_SAMPLE_CELLS = 1000
+_RATE = 2e-3
+_MMD_WEIGHT = 100.0
+# How far a batch's average is moved to the reference's, in order of preference.
+_CENTRINGS = (1.0, 0.5, 0.0)
+_TOLERATED_LOSS = 0.04
+_OWN_STATE = ("library_", "batch_", "gene_offsets", "latent_prior.logits")
+
+
+class Mapped(NamedTuple):
+    embedding: np.ndarray
+    outcome: Outcome
+
+
+def step_budget(n_cells: int) -> int:
+    """40 steps for a handful of cells, 95 for 1,000 and 1,500 for a million."""
+    return max(40, round(6 * n_cells**0.4))
+
+
+class QueryModule(HVAEModule):
+    """The reference's networks, with its batches replaced by copies of their average."""
+
+    input_shift: Tensor
+
+    def __init__(self, reference: HVAEModule, n_batches: int, n_markers: int) -> None:
+        n_genes = len(reference.input_mean)
+        # In so few steps, input noise does more harm than overfitting.
+        changes = {"batch_offsets": True, "input_dropout": 0.0}
+        super().__init__(n_genes, n_batches, n_markers, reference.params.model_copy(update=changes))
+        self.register_buffer("input_shift", torch.zeros(n_batches, n_genes))
+        shared = {k: v for k, v in reference.state_dict().items() if not k.startswith(_OWN_STATE)}
+        self.load_state_dict(shared, strict=False)
+        self.to(reference.device).eval()
+        shares = reference.batch_shares[:, None]
+        self.batch_embedding.data[:] = (shares * reference.batch_embedding).sum(0)
+        self.gene_offsets.data[:] = (shares * reference.gene_offsets).sum(0)
+        self.latent_prior.logits.data[:] = (
+            (shares * reference.latent_prior.logits.softmax(1)).sum(0).log()
+        )
+
+    def input_centre(self, batches: Tensor) -> Tensor:
+        return self.input_mean + self.input_shift.index_select(0, batches)
+
+
+def map_batches(
+    reference: HVAEModule,
+    counts: sparse.csr_matrix,
+    batches: np.ndarray,
+    *,
+    missing: np.ndarray,
+    markers: np.ndarray,
+    anchors: np.ndarray | None,
+    steps: int | None,
+    seed: int,
+) -> Mapped:
+    """``missing`` flags the genes that were not measured. ``anchors`` embeds reference cells."""
+    rng = np.random.default_rng(seed)
+    steps = steps or step_budget(len(batches))
+    with seeded(seed, reference.device):
+        module = QueryModule(reference, batches.max() + 1, len(markers))
+        module.set_library_baselines(counts, batches)
+        for batch in range(module.n_batches):
+            sample = rng.permutation(np.flatnonzero(batches == batch))[:_SAMPLE_CELLS]
+            _start_batch(module, counts[sample], batch, missing)
+        sample = rng.permutation(len(batches))[: 20 * _SAMPLE_CELLS]
+        posterior = module.posterior(counts[sample], batches[sample])
+        objective = _QueryObjective(module, counts, batches, markers[~missing[markers]], anchors)
+        objective.start_composition(posterior, batches[sample])
+        size = module.params.batch_size
+        outcome = fit(
+            module,
+            _optimiser(module),
+            lambda cells, step: objective(cells, 1, 1),
+            shuffled(np.arange(len(batches)), size, rng),
+            [],
+            Schedule(steps, -(-len(batches) // size), -(-steps // 20), 0, steps, "cosine"),
+        )
+    return Mapped(module.posterior(counts, batches).mean.numpy(), outcome)
+
+
+@torch.no_grad()
+def misfit(module: HVAEModule, counts: sparse.csr_matrix, batch: int) -> float:
+    """How far the genes' totals are from those expected in ``batch``, beyond sampling noise.
+
+    It is about the mean squared log ratio of the two, weighted by expression.
+    """
+    counts = counts[:: -(-counts.shape[0] // _SAMPLE_CELLS)]
+    observed, expected = _observed_and_expected(module, counts, batch)
+    residuals = observed - expected
+    excess = residuals.sum(0).square() - residuals.square().sum(0)
+    return ((excess / (expected.sum(0) + 2)).sum() / expected.sum().clamp(min=1)).item()
+
+
+def _observed_and_expected(
+    module: HVAEModule, counts: sparse.csr_matrix, batch: int
+) -> tuple[Tensor, Tensor]:
+    batches = np.full(counts.shape[0], batch)
+    latent = module.posterior(counts, batches).mean.to(module.device)
+    decoded = module.decode(latent, module.design(torch.from_numpy(batches).to(module.device)))
+    observed = torch.from_numpy(counts.toarray()).to(module.device)
+    return observed, decoded.log_profile.exp() * observed.sum(1, keepdim=True)
+
+
+@torch.no_grad()
+def _start_batch(
+    module: QueryModule, counts: sparse.csr_matrix, batch: int, missing: np.ndarray
+) -> None:
+    """Set a batch's input centre and gene offsets.
+
+    Centring removes the batch effect if the batch holds the reference's mix of cell types, and
+    removes its biology if not. Only the second costs likelihood, which tells the two apart.
+    """
+    difference = log_normalised(SparseCounts.of(counts, module.device)).mean(0) - module.input_mean
+    absent = torch.from_numpy(missing).to(module.device)
+    shape = module.gene_noise[0].exp()
+
+    def score(observed: Tensor, expected: Tensor) -> tuple[Tensor, Tensor]:
+        """The negative binomial log likelihood, less constants, once each gene is rescaled."""
+        factor = (observed.sum(0) + 2) / (expected.sum(0) + 2)
+        mean = expected * factor + 1e-8
+        mean *= (observed.sum(1, keepdim=True) + 1e-3) / mean.sum(1, keepdim=True)
+        return (observed * mean.log() - (observed + shape) * (mean + shape).log()).sum(), factor
+
+    shifts = [torch.where(absent, difference, centring * difference) for centring in _CENTRINGS]
+    fits = []
+    for shift in shifts:
+        module.input_shift[batch] = shift
+        observed, expected = _observed_and_expected(module, counts, batch)
+        fits.append(score(observed, expected))
+    best = max(likelihood for likelihood, _ in fits)
+    alike = observed.sum(1, keepdim=True) * expected.sum(0) / expected.sum().clamp(min=1)
+    tolerance = _TOLERATED_LOSS * (best - score(observed, alike)[0])
+    chosen = next((n for n, (value, _) in enumerate(fits) if best - value < tolerance), -1)
+    module.input_shift[batch] = shifts[chosen]
+    module.gene_offsets[batch] += fits[chosen][1].log()
+
+
+class _QueryObjective(HVAEObjective):
+    """The reference's own loss, with the MMD between each new batch and the reference's cells."""
+
+    module: QueryModule
+
+    def __init__(
+        self,
+        module: QueryModule,
+        counts: sparse.csr_matrix,
+        batches: np.ndarray,
+        markers: np.ndarray,
+        anchors: np.ndarray | None,
+    ) -> None:
+        # The marker head that predicts levels has an output for each marker, present or not.
+        usable = markers if module.params.use_gene_contrastive else markers[:0]
+        super().__init__(module, counts, batches, usable, module.params)
+        self.batch_mmd_weight = 0 if anchors is None else _MMD_WEIGHT
+        self._anchors = anchors
+
+    @torch.no_grad()
+    def start_composition(self, posterior: Gaussian, batches: np.ndarray) -> None:
+        """Find which of the prior's components the reference holds, and which each batch does."""
+        prior, device = self.module.latent_prior, self.module.device
+        posterior = Gaussian(*(value.to(device) for value in posterior))
+        codes = torch.from_numpy(batches).to(device)
+        pooled = prior.logits[0].softmax(0)
+        if self._anchors is not None:
+            self._points = torch.from_numpy(self._anchors).float().to(device)
+            spread = posterior.log_variance.mean(0).expand_as(self._points)
+            anchors = Gaussian(self._points, spread)
+            self._states = prior.kl(anchors, codes.new_zeros(len(self._points)))[1]
+            self._reference_mix = self._states.mean(0) + 1e-6
+        tally = self.module.design(codes).T @ prior.kl(posterior, codes)[1]
+        tally = tally if len(prior.logits) > 1 else tally.sum(0, keepdim=True)
+        own = (tally + 1e-3 * pooled) / (tally.sum(1, keepdim=True) + 1e-3)
+        prior.logits.copy_((0.98 * own + 0.02 * pooled).log())
+
+    def batch_term(self, latent: Tensor, design: Tensor, responsibilities: Tensor) -> Tensor:
+        mix = self.module.latent_prior.logits.detach().softmax(1) + 1e-6
+        shared = SHARE_TOLERANCE * torch.minimum(mix, self._reference_mix)
+        drawn = torch.randint(len(self._points), (self.params.batch_size,), device=latent.device)
+        ours = design * (responsibilities @ (shared / mix).clamp(max=1).T)
+        theirs = self._states[drawn] @ (shared / self._reference_mix).clamp(max=1).T
+        theirs = theirs.expand(-1, design.shape[1])
+        each = squared_mmd(
+            rbf_kernel(torch.cat([latent, self._points[drawn]])),
+            torch.cat([ours, torch.zeros_like(theirs)]),
+            torch.cat([torch.zeros_like(ours), theirs]),
+        )
+        return each @ design.mean(0)
+
+
+def _optimiser(module: QueryModule) -> Adam:
+    """Freeze all that is the reference's, and train the rest."""
+    library = (module.library_encoder, module.library_head, module.library_prior)
+    groups = [
+        Group([*module.encoder.parameters(), *module.latent_head.parameters()], _RATE, 0),
+        Group(
+            [module.batch_embedding, *(w for part in library for w in part.parameters())],
+            3 * _RATE,
+            0,
+        ),
+        Group([module.latent_prior.logits], 10 * _RATE, 0),
+        Group([module.gene_offsets], 15 * _RATE, 0),
+    ]
+    trained = {weights for group in groups for weights in group.weights}
+    for weights in module.parameters():
+        weights.requires_grad = weights in trained
+    return Adam(groups, clip=100.0, decoupled=True, beta2=0.99)

@@ -1,0 +1,1 @@
+"""A contrastive encoder and a classifier, learned from cell-type labels."""

@@ -1,0 +1,60 @@
+"""From logits and novelty to a confidence that means what it says, and to ``unknown``."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.optimize import minimize_scalar
+from scipy.special import expit, log_softmax, softmax
+
+UNKNOWN = "unknown"
+
+_LEAST_THRESHOLD = 0.5
+_FALSE_ALARMS = 0.01
+# The log odds of being a trained type, at the typical novelty; they are 0 at the threshold.
+_TYPICAL_ODDS = 3.25
+_BINS = 10
+
+
+class Calibration(NamedTuple):
+    temperature: float = 1.0
+    # The novelty of a typical cell of a trained type, and that above which a cell is unknown.
+    typical: float = 0.0
+    threshold: float = 3.0
+
+    def probabilities(self, logits: np.ndarray) -> np.ndarray:
+        """Of each trained type, given that the cell is of one."""
+        return softmax(logits / self.temperature, axis=1)
+
+    def confidence(self, logits: np.ndarray, novelty: np.ndarray) -> np.ndarray:
+        """The probability that the likeliest type is the right one."""
+        margin = (self.threshold - novelty.astype(np.float64)) / (self.threshold - self.typical)
+        is_known = expit(_TYPICAL_ODDS * np.minimum(margin, 1)) / expit(_TYPICAL_ODDS)
+        return self.probabilities(logits).max(1) * is_known
+
+
+def calibrate(logits: np.ndarray, novelty: np.ndarray, classes: np.ndarray) -> Calibration:
+    """Fit to cells that the model has not seen."""
+    if not len(classes):
+        return Calibration()
+    typical, extreme = np.quantile(novelty, [0.5, 1 - _FALSE_ALARMS]).tolist()
+    # Few cells show little of the tail.
+    threshold = max(_LEAST_THRESHOLD, extreme + 5 / len(classes) ** 0.5)
+
+    def cost(log_temperature: float) -> float:
+        log_probabilities = log_softmax(logits.astype(np.float64) / np.exp(log_temperature), axis=1)
+        # The prior keeps a few cells, all of them right, from making every prediction certain.
+        return 2 * log_temperature**2 - log_probabilities[np.arange(len(classes)), classes].sum()
+
+    return Calibration(float(np.exp(minimize_scalar(cost, bounds=(-3, 6)).x)), typical, threshold)
+
+
+def reliability(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:
+    """Rows: the cells, mean confidence and accuracy of each occupied tenth of the confidences."""
+    bins = np.minimum((confidence * _BINS).astype(int), _BINS - 1)
+    sizes, *sums = (np.bincount(bins, values, _BINS) for values in (None, confidence, correct))
+    return np.vstack([sizes, *(total / np.maximum(sizes, 1) for total in sums)])[:, sizes > 0]
+
+
+def calibration_error(confidence: np.ndarray, correct: np.ndarray) -> float:
+    sizes, claimed, accuracy = reliability(confidence, correct)
+    return float(np.average(np.abs(claimed - accuracy), weights=sizes))

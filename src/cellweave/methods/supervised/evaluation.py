@@ -1,0 +1,102 @@
+"""A model trained without some cells, scored on them beside logistic regression."""
+
+import logging
+import warnings
+from typing import Any
+
+import numpy as np
+from anndata import AnnData
+from sklearn.linear_model import LogisticRegression
+from sklearn.metrics import f1_score
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.columns import UNLABELLED
+from cellweave.inputs.genes import counts_of, log_normalised
+from cellweave.inputs.record import RECORD, assemble, batches_of, labels_of, subset
+from cellweave.methods.supervised.calibration import UNKNOWN, calibration_error
+from cellweave.methods.supervised.kmeans import score_kmeans
+from cellweave.methods.supervised.model import SimCLR
+from cellweave.methods.supervised.params import SupervisedParams
+from cellweave.methods.supervised.split import hold_out, named_batches, usable_labels
+from cellweave.training.minibatches import stratified_sample
+
+logger = logging.getLogger(__name__)
+
+Arrays = dict[str, np.ndarray]
+
+_BASELINE_CELLS = 20_000
+
+
+def train(cells: AnnData, params: SupervisedParams, seed: int, device: str) -> SimCLR:
+    """A model of preprocessed cells, whose counts were checked with all their genes."""
+    record = cells.uns[RECORD]
+    adata = assemble(cells.X, cells.obs, cells.var, {}, record)
+    batch_key = record.get("batch_key", "none")
+    SimCLR.setup_anndata(adata, record["label_key"], batch_key, check_counts=False)
+    model = SimCLR(adata, seed=seed, **params.model_options())
+    model.train(device=device)
+    return model
+
+
+def evaluate(cells: AnnData, params: SupervisedParams, seed: int, device: str) -> Arrays:
+    """The contents of ``evaluation.npz``. The split comes before all that is learned."""
+    cells = subset(cells, usable_labels(labels_of(cells)) != UNLABELLED)
+    labels, batches = labels_of(cells), batches_of(cells)
+    if params.test_batches:
+        held = named_batches(batches, params.test_batches)
+    else:
+        held = hold_out(labels, batches, params.test_fraction, seed)
+    if not held.any():
+        raise InputError(f"{len(labels)} labelled cells are too few to test on. Label more.")
+    whole = np.setdiff1d(batches[held], batches[~held])
+    what = f"batches {listing(whole)}" if len(whole) else "a share of each type"
+    logger.info("Holding out %s cells for the test: %s.", f"{held.sum():,}", what)
+
+    training, test = subset(cells, ~held), subset(cells, held)
+    model = train(training, params, seed, device)
+    prediction = model.annotate(model.adopt(test))
+    arrays = {
+        "obs_names": test.obs_names.to_numpy(dtype=str),
+        "batches": batches[held],
+        "held_out_batches": whole,
+        "labels": labels[held],
+        "predictions": prediction.table["best_label"].to_numpy(dtype=str),
+        "unknown": (prediction.table["label"] == UNKNOWN).to_numpy(),
+        "confidence": prediction.table["confidence"].to_numpy(),
+        "classes": model.classes.to_numpy(dtype=str),
+        "output": prediction.logits,
+        **_logistic_regression(training, test, model.genes.tolist(), seed),
+    }
+    if params.run_type == "kmeans":
+        embedding = model.get_latent_representation()
+        table = score_kmeans(embedding, labels[~held], prediction.embedding, labels[held], seed)
+        arrays |= {f"kmeans_{name}": column.to_numpy() for name, column in table.items()}
+    return arrays
+
+
+def scores(labels: np.ndarray, predictions: np.ndarray, confidence: np.ndarray) -> dict[str, Any]:
+    correct = labels == predictions
+    return {
+        "accuracy": float(correct.mean()),
+        "macro_f1": float(f1_score(labels, predictions, average="macro")),
+        "weighted_f1": float(f1_score(labels, predictions, average="weighted")),
+        "calibration_error": calibration_error(confidence, correct),
+    }
+
+
+def _logistic_regression(training: AnnData, test: AnnData, genes: list[str], seed: int) -> Arrays:
+    labels = labels_of(training)
+    classes = np.unique(labels, return_inverse=True)[1]
+    fraction = min(1, _BASELINE_CELLS / len(labels))
+    sample = stratified_sample(classes, fraction, 20, np.random.default_rng(seed))
+    known, new = (
+        log_normalised(counts_of(part.X, part.var, genes), part.obs["qc_counts"].to_numpy())
+        for part in (training, test)
+    )
+    with warnings.catch_warnings(action="ignore"):  # stopping short costs a baseline little
+        regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=200)
+        probabilities = regression.fit(known[sample], labels[sample]).predict_proba(new)
+    return {
+        "baseline_predictions": regression.classes_[probabilities.argmax(1)],
+        "baseline_confidence": probabilities.max(1),
+    }

@@ -1,0 +1,244 @@
+"""The supervised contrastive encoder and its classifier, on AnnData."""
+
+import logging
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from anndata import AnnData
+from joblib import cpu_count
+from scipy import sparse
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.columns import (
+    DEFAULT_LABEL_KEY,
+    UNLABELLED,
+    query_batch_key,
+    read_batches,
+    read_labels,
+)
+from cellweave.inputs.contrasts import contrast_groups
+from cellweave.inputs.counts import find_counts
+from cellweave.inputs.gene_matching import align_genes
+from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names
+from cellweave.methods.supervised.calibration import UNKNOWN, Calibration, calibrate
+from cellweave.methods.supervised.fitting import fit_simclr
+from cellweave.methods.supervised.inference import infer
+from cellweave.methods.supervised.module import SimCLRModule
+from cellweave.methods.supervised.params import SimCLRParams, preset_values
+from cellweave.methods.supervised.split import hold_out, usable_labels
+from cellweave.model import Model
+from cellweave.options import DEFAULT_SEED
+from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
+from cellweave.training.loop import Outcome
+
+logger = logging.getLogger(__name__)
+
+_LEAST_GENES = 300
+_CALIBRATION_FRACTION = 0.2
+
+
+class Prediction(NamedTuple):
+    table: pd.DataFrame
+    embedding: np.ndarray
+    logits: np.ndarray
+    new_batches: list[str]
+    missing_genes: list[str]
+    notes: list[str]
+
+
+class _Fit(NamedTuple):
+    module: SimCLRModule
+    genes: np.ndarray
+    outcome: Outcome
+
+
+class SimCLR(Model):
+    """An encoder that draws cells of one label together, and a classifier on its embedding.
+
+    ``options`` are the model options of the ``supervised`` pipeline, with the same defaults; they
+    beat ``preset``. The embedding keeps what tells the labels apart, and little else.
+    """
+
+    _SETUP = "cellweave_simclr"
+    module: SimCLRModule
+
+    def __init__(
+        self,
+        adata: AnnData,
+        *,
+        preset: str | int | None = None,
+        seed: int = DEFAULT_SEED,
+        **options: Any,
+    ) -> None:
+        setup = self._setup_of(adata)
+        self._description = {
+            "params": SimCLRParams.parse(preset_values(preset) | options).model_dump(),
+            "seed": int(seed),
+            "preprocessing": {"repeated_genes": "sum"},
+            "layer": setup["layer"],
+            "batch_key": setup.get("batch_key"),
+            "label_key": setup["label_key"],
+            "genes": [],
+            "batches": [],
+            "classes": [],
+            "calibration": None,
+            "training": None,
+            "history": [],
+        }
+        self.adata = self._training_data = adata
+
+    @staticmethod
+    def setup_anndata(
+        adata: AnnData,
+        label_key: str = DEFAULT_LABEL_KEY,
+        batch_key: str | None = None,
+        layer: str | None = None,
+        *,
+        check_counts: bool = True,
+    ) -> None:
+        """Check ``adata``, and note in its ``uns`` where the counts, labels and batches are.
+
+        The counts are in ``layer``, or in X; give all genes, since training chooses its own. A
+        label that is missing or ``unknown`` means unlabelled. The batches are in ``batch_key``,
+        or else in a column ``batch``; with neither, or with ``"none"``, there is one.
+        """
+        counts = find_counts(adata, layer or "X", check=check_counts)
+        usable_labels(read_labels(adata.obs, label_key))
+        batch_key = None if batch_key == "none" else batch_key or query_batch_key(adata.obs, None)
+        read_batches(adata.obs, batch_key)
+        setup = {"layer": counts.slot, "check": check_counts, "label_key": label_key}
+        adata.uns[SimCLR._SETUP] = setup | ({"batch_key": batch_key} if batch_key else {})
+
+    @sharing_cores(cpu_count())
+    def train(self, *, device: str = "auto", **options: Any) -> None:
+        """Fit afresh on every labelled cell, with any of the options changed.
+
+        A trial fit without a fifth of the cells comes first, and calibrates the confidence.
+        """
+        self._set_training_options(SimCLRParams.parse(options).model_dump(exclude_unset=True))
+        cells, target = self._chosen(None), choose_device(device)
+        labels = usable_labels(read_labels(cells.obs, self._description["label_key"]))
+        labelled = labels != UNLABELLED
+        labels = labels[labelled]
+        batches = read_batches(cells.obs, self._description["batch_key"])[labelled]
+        found = self._counts(cells)
+        genes = gene_names(found.var)
+        counts = counts_of(
+            found.matrix if labelled.all() else found.matrix[labelled], found.var, genes
+        )
+        types, classes = np.unique(labels, return_inverse=True)
+        names, codes = np.unique(batches, return_inverse=True)
+        logger.info(
+            "Training on %s: %d cells of %d types.", device_name(target), len(labels), len(types)
+        )
+
+        calibration, seconds = Calibration(), 0.0
+        held = hold_out(labels, batches, _CALIBRATION_FRACTION, self._description["seed"])
+        if held.any():
+            trial = self._fit(counts[~held], classes[~held], codes[~held], len(names), target)
+            known, held_codes = np.unique(codes[held], return_inverse=True)
+            known = np.where(np.isin(known, codes[~held]), known, -1)
+            present = np.zeros(len(trial.genes), bool)
+            seen = infer(trial.module, counts[held][:, trial.genes], held_codes, known, present)
+            calibration = calibrate(seen.logits, seen.novelty, classes[held])
+            seconds = trial.outcome.seconds
+        self.module, chosen, outcome = self._fit(counts, classes, codes, len(names), target)
+        summary = vars(outcome) | {"seconds": outcome.seconds + seconds, "cells": len(labels)}
+        self._description |= {
+            "genes": genes[chosen].tolist(),
+            "batches": names.tolist(),
+            "classes": types.tolist(),
+            "calibration": calibration._asdict(),
+            "history": summary.pop("history"),
+            "training": {"device": device_name(target), **summary},
+        }
+
+    def get_latent_representation(self, adata: AnnData | None = None) -> np.ndarray:
+        """The projection's output for each cell. Another ``adata`` is aligned by gene name."""
+        return self.annotate(adata).embedding
+
+    def predict(self, adata: AnnData | None = None, *, soft: bool = False) -> pd.DataFrame:
+        """Each cell's ``label``, ``best_label``, ``confidence`` and ``novelty``.
+
+        With ``soft``, each trained type's probability, given that the cell is of one of them.
+        """
+        prediction = self.annotate(adata)
+        if not soft:
+            return prediction.table
+        probabilities = self._calibration.probabilities(prediction.logits)
+        return pd.DataFrame(probabilities, prediction.table.index, self.classes)
+
+    @sharing_cores(cpu_count())
+    def annotate(
+        self, adata: AnnData | None = None, *, ignore_gene_case: bool = False
+    ) -> Prediction:
+        """Labels, embedding and logits at once, with what was done about genes and batches."""
+        self._require_training()
+        cells = self._chosen(adata)
+        counts = align_genes(self._counts(cells), self.genes, ignore_case=ignore_gene_case)
+        batches = read_batches(cells.obs, self._query_batch_key(cells))
+        names, codes = np.unique(batches, return_inverse=True)
+        known, missing = self.batches.get_indexer(names), self.genes.isin(counts.missing)
+        result = infer(self.module, counts.matrix, codes, known, missing)
+
+        best = self.classes.to_numpy(dtype=str)[result.logits.argmax(1)]
+        columns = {
+            "label": np.where(result.novelty > self._calibration.threshold, UNKNOWN, best),
+            "best_label": best,
+            "confidence": self._calibration.confidence(result.logits, result.novelty),
+            "novelty": result.novelty,
+        }
+        new = names[result.adjusted].tolist()
+        notes = [counts.note, *([f"Fitted as new batches: {listing(new)}."] if new else [])]
+        table = pd.DataFrame(columns, cells.obs_names.rename("cell"))
+        return Prediction(
+            table, result.embedding, result.logits, new, counts.missing.tolist(), notes
+        )
+
+    @property
+    def params(self) -> SimCLRParams:
+        return SimCLRParams.parse(self._description["params"])
+
+    @property
+    def classes(self) -> pd.Index:
+        """The trained types, in the order of the logits."""
+        return pd.Index(self._description["classes"])
+
+    @property
+    def _calibration(self) -> Calibration:
+        return Calibration(**self._description["calibration"])
+
+    def _new_module(self) -> SimCLRModule:
+        return self._module_for(len(self.genes), len(self.classes), len(self.batches))
+
+    def _module_for(self, n_genes: int, n_classes: int, n_batches: int) -> SimCLRModule:
+        with seeded(self._description["seed"], torch.device("cpu")):
+            return SimCLRModule(n_genes, n_classes, n_batches, self.params).eval()
+
+    def _fit(
+        self,
+        counts: sparse.csr_matrix,
+        classes: np.ndarray,
+        batches: np.ndarray,
+        n_batches: int,
+        device: torch.device,
+    ) -> _Fit:
+        genes = _telling_genes(counts, classes, self.params.genes_per_type)
+        module = self._module_for(len(genes), classes.max() + 1, n_batches).to(device)
+        outcome = fit_simclr(module, counts[:, genes], classes, batches, self._description["seed"])
+        return _Fit(module, genes, outcome)
+
+
+def _telling_genes(counts: sparse.csr_matrix, classes: np.ndarray, each: int | None) -> np.ndarray:
+    """The columns of each class's best markers, taken in turns; or of every detected gene."""
+    detected = np.flatnonzero(cells_per_gene(counts))
+    if len(detected) < 2:
+        raise InputError(f"The labelled cells hold counts of only {len(detected)} gene(s).")
+    if each is None:
+        return detected
+    scores = contrast_groups(counts, classes).scores[:, detected]
+    best_rank = (-scores).argsort(1).argsort(1).min(0)
+    wanted = max(_LEAST_GENES, each * len(scores))
+    return np.sort(detected[np.lexsort((-scores.max(0), best_rank))[:wanted]])

@@ -1,0 +1,80 @@
+"""What a model said about a file's cells: the report of ``supervised_predict``."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from cellweave.graph.maps import sample_rows, tsne_map
+from cellweave.inputs.columns import UNLABELLED
+from cellweave.inputs.record import batches_of, labels_of
+from cellweave.methods.supervised.calibration import UNKNOWN
+from cellweave.methods.supervised.evaluation import scores
+from cellweave.methods.supervised.model import Prediction
+from cellweave.report.figures import maps_by_group, maps_by_value
+from cellweave.report.page import Section, Verdict
+
+_MANY_UNKNOWN, _MOST_UNKNOWN = 0.05, 0.5
+_LOW_CONFIDENCE = 0.7
+
+
+def summarise(cells: AnnData, prediction: Prediction, classes: list[str]) -> dict[str, Any]:
+    table = prediction.table
+    summary: dict[str, Any] = {
+        "cells": len(table),
+        "unknown_share": float((table["label"] == UNKNOWN).mean()),
+        "mean_confidence": float(table["confidence"].mean()),
+        "new_batches": prediction.new_batches,
+        "missing_gene_count": len(prediction.missing_genes),
+        "missing_genes": prediction.missing_genes,
+    }
+    # Labels in another vocabulary say nothing about the predictions.
+    labels = labels_of(cells)
+    if (comparable := np.isin(labels, classes)).any():
+        best = table["best_label"].to_numpy(dtype=str)[comparable]
+        agreement = scores(labels[comparable], best, table["confidence"].to_numpy()[comparable])
+        summary["scores"] = {"cells": int(comparable.sum()), **agreement}
+    return summary
+
+
+def judge(summary: dict[str, Any]) -> Verdict:
+    unknown, confidence = summary["unknown_share"], summary["mean_confidence"]
+    detail = (
+        f"{unknown:.1%} of {summary['cells']:,} cells are unlike any trained type, and the mean "
+        f"confidence is {confidence:.2f}."
+    )
+    if own := summary.get("scores"):
+        detail += f" {own['accuracy']:.1%} agree with the file's own label, of {own['cells']:,}."
+    if summary["missing_gene_count"]:
+        detail += f" {summary['missing_gene_count']:,} of the model's genes are missing."
+    if unknown > _MOST_UNKNOWN:
+        advice = "Check that the tissue, species and assay are the reference's."
+        return Verdict("bad", "This did not help: most cells are unknown.", f"{detail} {advice}")
+    if unknown > _MANY_UNKNOWN:
+        return Verdict("mixed", "Some cells are of types that the reference lacks.", detail)
+    if min(confidence, own["accuracy"] if own else 1) < _LOW_CONFIDENCE:
+        return Verdict("mixed", "Many labels are uncertain.", detail)
+    return Verdict("good", "The cells are like the reference's, and are labelled.", detail)
+
+
+def sections(cells: AnnData, prediction: Prediction, seed: int, *, plots: bool) -> list[Section]:
+    table = prediction.table
+    by_label = table.groupby("label")["confidence"]
+    counts = pd.DataFrame({"Cells": by_label.size(), "Mean confidence": by_label.mean().round(2)})
+    counts = counts.sort_values("Cells", ascending=False).rename_axis("Label").reset_index()
+    result = [Section("Labels", prediction.notes, counts)]
+    if plots:
+        rows = sample_rows(len(table), seed)
+        points = tsne_map(prediction.embedding[rows], seed)
+        predicted, own = table["label"].to_numpy(dtype=str)[rows], labels_of(cells)[rows]
+        figures = [
+            maps_by_group({"Predicted label": points}, predicted, "Label"),
+            maps_by_value({"Confidence": points}, table["confidence"].to_numpy()[rows]),
+            maps_by_group({"Batch": points}, batches_of(cells)[rows], "Batch"),
+        ]
+        if (own != UNLABELLED).any():
+            figures.insert(1, maps_by_group({"The file's own label": points}, own, "Label"))
+        about = f"t-SNE of {len(rows):,} cells. The encoder draws even new types to trained ones."
+        result.append(Section("The embedding", [about], figures=figures, columns=2))
+    return result

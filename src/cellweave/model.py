@@ -1,0 +1,119 @@
+"""What the model classes have in common: their data, their description and their checkpoint."""
+
+from abc import ABC, abstractmethod
+from copy import deepcopy
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+import torch
+from anndata import AnnData
+
+from cellweave.atomic import replacing
+from cellweave.errors import InputError
+from cellweave.inputs.columns import query_batch_key
+from cellweave.inputs.counts import Counts, find_counts
+from cellweave.inputs.record import RECORD, assemble
+from cellweave.training.checkpoint import Checkpoint
+from cellweave.training.device import choose_device
+
+
+class Model(ABC):
+    # The key in ``uns`` that ``setup_anndata`` writes.
+    _SETUP: ClassVar[str]
+
+    module: Any
+    adata: AnnData | None
+    # All that a checkpoint holds besides the weights.
+    _description: dict[str, Any]
+    _training_data: AnnData | None = None
+
+    @property
+    def genes(self) -> pd.Index:
+        return pd.Index(self._description["genes"])
+
+    @property
+    def batches(self) -> pd.Index:
+        return pd.Index(self._description["batches"])
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The loss terms at each check."""
+        return pd.DataFrame(self._description["history"])
+
+    @property
+    def training_summary(self) -> dict[str, Any]:
+        """The device, the steps taken, the step whose weights were kept, and the speed."""
+        self._require_training()
+        return dict(self._description["training"])
+
+    def save(self, path: str | Path) -> None:
+        """Write one safetensors file, which holds no cell's data."""
+        with replacing(Path(path)) as temporary:
+            temporary.write_bytes(self.to_checkpoint().to_bytes())
+
+    @classmethod
+    def load(cls, path: str | Path, adata: AnnData | None = None, *, device: str = "auto") -> Self:
+        """Open a saved model. ``adata`` becomes the data that its methods use by default."""
+        return cls.from_checkpoint(Checkpoint.read(Path(path)), adata, device=device)
+
+    def to_checkpoint(self) -> Checkpoint:
+        self._require_training()
+        state = self.module.state_dict().items()
+        tensors = {name: value.cpu().numpy().copy() for name, value in state}
+        return Checkpoint(type(self).__name__, tensors, deepcopy(self._description))
+
+    @classmethod
+    def from_checkpoint(
+        cls, checkpoint: Checkpoint, adata: AnnData | None = None, *, device: str = "auto"
+    ) -> Self:
+        checkpoint.require_model(cls.__name__)
+        model = cls.__new__(cls)
+        model._description, model.adata = deepcopy(checkpoint.metadata), adata
+        model.module = model._new_module()
+        model.module.load_state_dict({n: torch.tensor(v) for n, v in checkpoint.tensors.items()})
+        model.module.to(choose_device(device))
+        return model
+
+    @classmethod
+    def adopt(cls, cells: AnnData) -> AnnData:
+        """Cells that a pipeline has checked, set up for a trained model's methods."""
+        adata = assemble(cells.X, cells.obs, cells.var, {}, {})
+        batch_key = cells.uns[RECORD].get("batch_key")
+        adata.uns[cls._SETUP] = {"layer": "X", "check": False, "batch_key": batch_key}
+        return adata
+
+    @abstractmethod
+    def _new_module(self) -> torch.nn.Module:
+        """Untrained networks of the shape that the description gives."""
+
+    def _setup_of(self, adata: AnnData) -> dict[str, Any]:
+        if self._SETUP not in adata.uns:
+            raise InputError(f"Call {type(self).__name__}.setup_anndata(adata, ...) first.")
+        return adata.uns[self._SETUP]
+
+    def _set_training_options(self, given: dict[str, Any]) -> None:
+        if "epochs" in given:
+            given.setdefault("max_steps", None)
+        self._description["params"] |= given
+
+    def _chosen(self, adata: AnnData | None) -> AnnData:
+        if adata is None and self.adata is None:
+            raise InputError("A loaded model has no cells of its own: pass adata.")
+        return self.adata if adata is None else adata
+
+    def _counts(self, cells: AnnData) -> Counts:
+        setup, layer = cells.uns.get(self._SETUP, {}), self._description["layer"]
+        if cells is not self._training_data:
+            layer = setup.get("layer", layer if layer in cells.layers else None)
+        return find_counts(cells, layer, check=setup.get("check", True))
+
+    def _query_batch_key(self, cells: AnnData) -> str | None:
+        """The column that ``setup_anndata`` named, or else the model's, if the cells have it."""
+        if self._SETUP in cells.uns:
+            return cells.uns[self._SETUP].get("batch_key")
+        return query_batch_key(cells.obs, self._description["batch_key"])
+
+    def _require_training(self) -> None:
+        if self._description["training"] is None:
+            raise InputError("The model is not trained yet: call train().")

@@ -1,0 +1,1 @@
+"""The ``hvae_predict`` pipeline."""

@@ -1,0 +1,90 @@
+"""The nodes of ``supervised``. They import torch and scikit-learn only once they run."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from cellweave.datasets.earlier import Reference
+from cellweave.errors import InputError, listing
+from cellweave.inputs.record import RECORD, notes_of
+from cellweave.methods.supervised.params import PredictionParams, SupervisedParams
+from cellweave.pipelines.supervised_predict import nodes as predicting
+from cellweave.report.page import render_page
+from cellweave.training.checkpoint import Checkpoint
+
+logger = logging.getLogger(__name__)
+
+Arrays = dict[str, np.ndarray]
+
+
+def evaluate_model(
+    cells: AnnData, stored: Reference | None, params: SupervisedParams, seed: int, device: str
+) -> Arrays:
+    from cellweave.methods.supervised.evaluation import evaluate
+
+    if stored is not None:
+        if stored.evaluation is None:
+            raise InputError(
+                "run_type=predict needs the output of a supervised run. For a model's file alone, "
+                "use the supervised_predict pipeline."
+            )
+        return stored.evaluation
+    if "label_key" not in cells.uns[RECORD]:
+        columns = [name for name in cells.obs if not str(name).startswith("qc_")]
+        raise InputError(
+            "supervised learns from labels. Set label_key to one of the cells' columns "
+            f"({listing(columns, 40)})."
+        )
+    return evaluate(cells, params, seed, device)
+
+
+def train_classifier(
+    cells: AnnData,
+    evaluation: Arrays,
+    stored: Reference | None,
+    params: SupervisedParams,
+    seed: int,
+    device: str,
+) -> tuple[Checkpoint, pd.DataFrame]:
+    """``evaluation`` only orders the nodes, so that a split that cannot be made stops the run."""
+    from cellweave.methods.supervised.evaluation import train
+
+    checkpoint = stored.checkpoint if stored else train(cells, params, seed, device).to_checkpoint()
+    return checkpoint, pd.DataFrame(checkpoint.metadata["history"])
+
+
+def label_own_cells(
+    cells: AnnData, checkpoint: Checkpoint, device: str
+) -> tuple[Any, Arrays, pd.DataFrame, AnnData]:
+    return predicting.label_cells(
+        cells, Reference(checkpoint, None, None), PredictionParams(), device
+    )
+
+
+def report_classifier(
+    cells: AnnData,
+    prediction: Any,
+    evaluation: Arrays,
+    checkpoint: Checkpoint,
+    source: str | None,
+    params: SupervisedParams,
+    seed: int,
+) -> tuple[dict[str, Any], str]:
+    from cellweave.methods.supervised import prediction_report, report
+
+    summary = report.summarise(evaluation)
+    verdict = report.judge(summary)
+    logger.info("%s %s", verdict.headline, verdict.detail)
+    training, notes = checkpoint.metadata["training"], notes_of(cells)
+    if params.run_type == "predict":
+        notes.append("The model and its test are an earlier run's. Nothing was trained.")
+    sections = [
+        *report.test_sections(evaluation, summary),
+        *prediction_report.sections(cells, prediction, seed, plots=not params.no_plots),
+        report.training_section(training, pd.DataFrame(checkpoint.metadata["history"]), notes),
+    ]
+    metrics = {"verdict": verdict.headline, **summary, "training": training}
+    return metrics, render_page("supervised", source, verdict, sections)

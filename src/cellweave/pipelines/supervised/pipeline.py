@@ -1,0 +1,53 @@
+"""From labelled counts to a tested classifier, an embedding and every cell's label."""
+
+from kedro.pipeline import Node, Pipeline
+
+from cellweave.pipelines.preprocess.pipeline import own_cells
+from cellweave.pipelines.supervised import nodes
+
+_SETTINGS = ["params:supervised", "params:seed", "params:device"]
+
+
+def create_pipeline() -> Pipeline:
+    return Pipeline(
+        [
+            own_cells("supervised", "counts", "stored_classifier"),
+            Node(
+                nodes.evaluate_model,
+                ["supervised_input", "stored_classifier", *_SETTINGS],
+                "supervised_evaluation",
+                name="test_on_held_out_cells",
+            ),
+            Node(
+                nodes.train_classifier,
+                ["supervised_input", "supervised_evaluation", "stored_classifier", *_SETTINGS],
+                ["supervised_model", "supervised_history"],
+                name="train_on_all_labels",
+            ),
+            Node(
+                nodes.label_own_cells,
+                ["supervised_input", "supervised_model", "params:device"],
+                [
+                    "own_labels",
+                    "supervised_embedding",
+                    "supervised_predictions",
+                    "supervised_cells",
+                ],
+                name="label_cells",
+            ),
+            Node(
+                nodes.report_classifier,
+                [
+                    "supervised_input",
+                    "own_labels",
+                    "supervised_evaluation",
+                    "supervised_model",
+                    "params:input",
+                    "params:supervised",
+                    "params:seed",
+                ],
+                ["supervised_metrics", "supervised_report"],
+                name="report_classifier",
+            ),
+        ]
+    )

@@ -1,0 +1,1 @@
+"""The ``supervised_predict`` pipeline."""
