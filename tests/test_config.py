@@ -14,6 +14,8 @@ from cellweave.parameters import RunParams
 from cellweave.pipeline_registry import register_pipelines
 from cellweave.settings import CONFIG_LOADER_ARGS
 
+LATER = ("supervised", "hvae_predict", "supervised_predict")
+
 
 @pytest.fixture
 def conf(project, tmp_path):
@@ -68,7 +70,7 @@ def test_a_wrong_parameter_is_named(conf, runtime, message):
 
 
 def test_kedro_can_validate_every_nodes_parameters():
-    for node in register_pipelines()["__default__"].nodes:
+    for node in sum(register_pipelines()[name] for name in ("__default__", *LATER)).nodes:
         arguments = inspect.signature(node.func).parameters
         assert set(get_type_hints(node.func)) == {*arguments, "return"}
         assert all(argument.default is argument.empty for argument in arguments.values())

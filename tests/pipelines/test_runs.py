@@ -10,65 +10,12 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-from click.testing import CliRunner
-from kedro.framework.startup import bootstrap_project
 
 from cellweave import HVAE
-from cellweave.cli import cli
-
-QUICK = "hvae.max_steps=40,device=cpu"
-
-
-@pytest.fixture(scope="module")
-def store(tmp_path_factory):
-    return f"sqlite:///{tmp_path_factory.mktemp('tracking')}/new/mlflow.db"
-
-
-@pytest.fixture
-def source(small, tmp_path):
-    path = tmp_path / "mes cellules, 1é.h5ad"
-    small.write_h5ad(path)
-    return path
-
-
-@pytest.fixture
-def output(tmp_path):
-    return tmp_path / "results {x}"
-
-
-@pytest.fixture
-def run(project, store, source, output, monkeypatch):
-    monkeypatch.chdir(project)
-    monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
-    monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
-    bootstrap_project(project)
-
-    def invoke(params="", *options, pipeline="hvae", fails=False):
-        params = f"input={source},output={output},{QUICK},{params}"
-        result = CliRunner().invoke(
-            cli,
-            ["run", "--pipeline", pipeline, "--params", params, *options],
-            catch_exceptions=False,
-        )
-        assert result.exit_code == int(fails), result.output
-        return result.output
-
-    return invoke
-
-
-@pytest.fixture
-def tracker(run, store):
-    from mlflow import MlflowClient
-
-    return lambda: MlflowClient(store)
 
 
 def runs(client):
     return client.search_runs([client.get_experiment_by_name("cellweave").experiment_id])
-
-
-def snapshot(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 def test_a_run_writes_its_results_and_one_mlflow_run(run, small, source, output, tracker):
@@ -121,7 +68,9 @@ def test_a_run_writes_its_results_and_one_mlflow_run(run, small, source, output,
         ("hvae.learning_rate=1e4", [], "diverged"),
     ],
 )
-def test_a_failure_is_one_message_and_leaves_earlier_results(run, output, params, options, message):
+def test_a_failure_is_one_message_and_leaves_earlier_results(
+    run, output, snapshot, params, options, message
+):
     run(pipeline="preprocess")
     before = snapshot(output)
     said = run(params.format(output=output), *options, fails=True)
@@ -139,7 +88,7 @@ def test_a_diverged_run_is_marked_failed_and_keeps_good_weights(run, tracker):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
-def test_an_interrupted_run_is_marked_killed(tracker, source, output, stop):
+def test_an_interrupted_run_is_marked_killed(tracker, source, output, snapshot, stop):
     params = f"input={source},output={output},hvae.epochs=100000,hvae.validation_fraction=0"
     command = [sys.executable, "-m", "kedro", "run", "--pipeline", "hvae", "--params", params]
     with subprocess.Popen(

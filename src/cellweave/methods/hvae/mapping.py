@@ -27,6 +27,7 @@ _MMD_WEIGHT = 100.0
 # How far a batch's average is moved to the reference's, in order of preference.
 _CENTRINGS = (1.0, 0.5, 0.0)
 _TOLERATED_LOSS = 0.04
+_NEAR = 0.99
 _OWN_STATE = ("library_", "batch_", "gene_offsets", "latent_prior.logits")
 
 
@@ -48,7 +49,11 @@ class QueryModule(HVAEModule):
     def __init__(self, reference: HVAEModule, n_batches: int, n_markers: int) -> None:
         n_genes = len(reference.input_mean)
         # In so few steps, input noise does more harm than overfitting.
-        changes = {"batch_offsets": True, "input_dropout": 0.0}
+        changes = {
+            "input_dropout": 0.0,
+            "batch_offsets": True,
+            "prior_components": reference.latent_prior.logits.shape[1],
+        }
         super().__init__(n_genes, n_batches, n_markers, reference.params.model_copy(update=changes))
         self.register_buffer("input_shift", torch.zeros(n_batches, n_genes))
         shared = {k: v for k, v in reference.state_dict().items() if not k.startswith(_OWN_STATE)}
@@ -190,6 +195,7 @@ class _QueryObjective(HVAEObjective):
             anchors = Gaussian(self._points, spread)
             self._states = prior.kl(anchors, codes.new_zeros(len(self._points)))[1]
             self._reference_mix = self._states.mean(0) + 1e-6
+            self._usual_distance = self._distance(self._points[-_SAMPLE_CELLS:]).quantile(_NEAR)
         tally = self.module.design(codes).T @ prior.kl(posterior, codes)[1]
         tally = tally if len(prior.logits) > 1 else tally.sum(0, keepdim=True)
         own = (tally + 1e-3 * pooled) / (tally.sum(1, keepdim=True) + 1e-3)
@@ -200,6 +206,7 @@ class _QueryObjective(HVAEObjective):
         shared = SHARE_TOLERANCE * torch.minimum(mix, self._reference_mix)
         drawn = torch.randint(len(self._points), (self.params.batch_size,), device=latent.device)
         ours = design * (responsibilities @ (shared / mix).clamp(max=1).T)
+        ours = ours * self._is_near(latent.detach())[:, None]
         theirs = self._states[drawn] @ (shared / self._reference_mix).clamp(max=1).T
         theirs = theirs.expand(-1, design.shape[1])
         each = squared_mmd(
@@ -208,6 +215,14 @@ class _QueryObjective(HVAEObjective):
             torch.cat([torch.zeros_like(ours), theirs]),
         )
         return each @ design.mean(0)
+
+    def _is_near(self, latent: Tensor) -> Tensor:
+        """Cells far from the reference may be a type that it lacks, and are not pulled in."""
+        return self._distance(latent) <= self._usual_distance
+
+    def _distance(self, latent: Tensor) -> Tensor:
+        distances = torch.cdist(latent, self._points[:_SAMPLE_CELLS])
+        return distances.topk(min(5, distances.shape[1]), largest=False).values[:, -1]
 
 
 def _optimiser(module: QueryModule) -> Adam:

@@ -3,15 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.optimize import minimize_scalar
-from scipy.special import expit, log_softmax, softmax
+from scipy.special import expit, softmax
 
 UNKNOWN = "unknown"
 
 _LEAST_THRESHOLD = 0.5
 _FALSE_ALARMS = 0.01
 # The log odds of being a trained type, at the typical novelty; they are 0 at the threshold.
-_TYPICAL_ODDS = 3.25
+_TYPICAL_ODDS = 5.0
 _BINS = 10
 
 
@@ -28,8 +27,7 @@ class Calibration(NamedTuple):
     def confidence(self, logits: np.ndarray, novelty: np.ndarray) -> np.ndarray:
         """The probability that the likeliest type is the right one."""
         margin = (self.threshold - novelty.astype(np.float64)) / (self.threshold - self.typical)
-        is_known = expit(_TYPICAL_ODDS * np.minimum(margin, 1)) / expit(_TYPICAL_ODDS)
-        return self.probabilities(logits).max(1) * is_known
+        return self.probabilities(logits).max(1) * expit(_TYPICAL_ODDS * margin)
 
 
 def calibrate(logits: np.ndarray, novelty: np.ndarray, classes: np.ndarray) -> Calibration:
@@ -40,12 +38,17 @@ def calibrate(logits: np.ndarray, novelty: np.ndarray, classes: np.ndarray) -> C
     # Few cells show little of the tail.
     threshold = max(_LEAST_THRESHOLD, extreme + 5 / len(classes) ** 0.5)
 
-    def cost(log_temperature: float) -> float:
-        log_probabilities = log_softmax(logits.astype(np.float64) / np.exp(log_temperature), axis=1)
-        # The prior keeps a few cells, all of them right, from making every prediction certain.
-        return 2 * log_temperature**2 - log_probabilities[np.arange(len(classes)), classes].sum()
+    correct = logits.argmax(1) == classes
 
-    return Calibration(float(np.exp(minimize_scalar(cost, bounds=(-3, 6)).x)), typical, threshold)
+    def cost(log_temperature: float) -> float:
+        trial = Calibration(np.exp(log_temperature), typical, threshold)
+        confidence = trial.confidence(logits, novelty).clip(1e-4, 1 - 1e-4)
+        # The prior keeps a few cells, all of them right, from making every prediction certain.
+        return 2 * log_temperature**2 - np.log(np.where(correct, confidence, 1 - confidence)).sum()
+
+    # A grid, since the cost is flat far from its minimum.
+    best = min(np.arange(-3, 6, 0.05), key=cost)
+    return Calibration(float(np.exp(best)), typical, threshold)
 
 
 def reliability(confidence: np.ndarray, correct: np.ndarray) -> np.ndarray:

@@ -28,7 +28,7 @@ _BLOCK_CELLS, _BLOCK_VALUES = 10_000, 50_000_000
 class Inference(NamedTuple):
     embedding: np.ndarray
     logits: np.ndarray
-    # In standard deviations of the noisy training cells.
+    # How far the best logit is below its class's usual one, in standard deviations.
     novelty: np.ndarray
     # Which of the batches were given an offset.
     adjusted: np.ndarray
@@ -51,7 +51,7 @@ def describe_training_cells(
     batches: np.ndarray,
     rng: np.random.Generator,
 ) -> None:
-    """Record where each class lies, in the input and the embedding, and how far its cells stray."""
+    """Record each class's average input, each batch's residual, and each class's usual logit."""
     n_classes, device = len(module.centroids), module.device
     members = one_hot(torch.from_numpy(classes).to(device), n_classes)
     sums = sum(members[cells].T.float() @ x for cells, x in in_chunks(module, counts))
@@ -62,23 +62,18 @@ def describe_training_cells(
     module.batch_residuals.copy_(residuals)
     module.residual_variance.copy_(variance)
 
-    # Clean training cells sit tighter than any new cell will. With the training noise they do not.
+    # Clean training cells score higher than new cells will, so the training noise stays on.
     sample = stratified_sample(classes, min(1, _DESCRIBED_CELLS / len(classes)), _LEAST_DRAWS, rng)
     sample = np.repeat(sample, -(-_LEAST_DRAWS // np.bincount(classes[sample]))[classes[sample]])
     sample = rng.permutation(sample)
     module.train()
-    embedding = torch.cat([module.embed(x) for _, x in in_chunks(module, counts[sample])])
+    chunked = in_chunks(module, counts[sample])
+    logits = torch.cat([module.classifier(module.embed(x)) for _, x in chunked])
     module.eval()
-    codes = torch.from_numpy(classes[sample]).to(device)
-    weights = normalize(members[sample].float(), p=1, dim=0).T
-    module.latent_centroids.copy_(weights @ embedding)
-    spread = torch.atleast_2d((embedding - module.latent_centroids[codes]).T.cov()).cpu().double()
-    spread += (0.05 * spread.diag().mean() + 1e-12) * torch.eye(len(spread))
-    module.whitening.copy_(torch.linalg.cholesky(torch.linalg.inv(spread), upper=False))
-    oddness = _oddness(module, embedding, module.classifier(embedding), codes)
-    module.oddness_mean.copy_(weights @ oddness)
-    variance = weights @ (oddness - module.oddness_mean[codes]).square()
-    module.oddness_scale.copy_((variance + 0.1 * variance.mean(0) + 1e-8).sqrt())
+    weights = normalize(members[sample].float(), p=1, dim=0)
+    module.logit_mean.copy_((weights * logits).sum(0))
+    variance = (weights * (logits - module.logit_mean).square()).sum(0)
+    module.logit_scale.copy_((variance + 0.1 * variance.mean() + 1e-8).sqrt())
 
 
 @torch.no_grad()
@@ -96,22 +91,14 @@ def infer(
     for cells, x in in_chunks(module, counts, absent):
         # Novelty ignores the offset, which could move a batch of one new type onto a known one.
         embedding = module.embed(x)
-        scores = module.classifier(embedding)
-        nearest = scores.argmax(1)
-        oddness = _oddness(module, embedding, scores, nearest) - module.oddness_mean[nearest]
-        novelty.append((oddness / module.oddness_scale[nearest]).mean(1))
+        highest, nearest = module.classifier(embedding).max(1)
+        novelty.append((module.logit_mean[nearest] - highest) / module.logit_scale[nearest])
         if adjusted[batches[cells]].any():
             embedding = module.embed(x - offsets[batches[cells]])
         embeddings.append(embedding.cpu())
         logits.append(module.classifier(embedding).cpu())
     pooled = _pool_with_neighbours(module, counts, absent, torch.cat(novelty))
     return Inference(torch.cat(embeddings).numpy(), torch.cat(logits).numpy(), pooled, adjusted)
-
-
-def _oddness(module: SimCLRModule, embedding: Tensor, logits: Tensor, classes: Tensor) -> Tensor:
-    """Two signs that a cell is not of its class: a long way from its centre, and a low logit."""
-    distance = ((embedding - module.latent_centroids[classes]) @ module.whitening).norm(dim=1)
-    return torch.stack([distance, -logits.gather(1, classes[:, None])[:, 0]], dim=1)
 
 
 def _mean_residuals(

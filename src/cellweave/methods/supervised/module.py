@@ -26,10 +26,8 @@ class SimCLRModule(nn.Module):
     centroids: Tensor
     batch_residuals: Tensor
     residual_variance: Tensor
-    latent_centroids: Tensor
-    whitening: Tensor
-    oddness_mean: Tensor
-    oddness_scale: Tensor
+    logit_mean: Tensor
+    logit_scale: Tensor
 
     def __init__(
         self, n_genes: int, n_classes: int, n_batches: int, params: "SimCLRParams"
@@ -43,10 +41,8 @@ class SimCLRModule(nn.Module):
             "centroids": (n_classes, n_genes),
             "batch_residuals": (n_batches, n_genes),
             "residual_variance": (),
-            "latent_centroids": (n_classes, latent),
-            "whitening": (latent, latent),
-            "oddness_mean": (n_classes, 2),
-            "oddness_scale": (n_classes, 2),
+            "logit_mean": (n_classes,),
+            "logit_scale": (n_classes,),
         }
         for name, shape in shapes.items():
             self.register_buffer(name, torch.zeros(shape))

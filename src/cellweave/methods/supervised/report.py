@@ -93,7 +93,9 @@ def test_sections(test: Arrays, summary: dict[str, Any]) -> list[Section]:
             "that of the held-out cells."
         )
         kmeans = kmeans.round(3).rename(columns=lambda name: name.replace("_", " ").capitalize())
-        sections.append(Section("K-means", [about], kmeans.astype(object).fillna("not defined")))
+        sections.append(
+            Section("K-means", [about], kmeans.astype(str).replace("nan", "not defined"))
+        )
     return sections
 
 

@@ -28,7 +28,9 @@ def gather_cells(
     if cells is None:
         obs = pd.DataFrame({"batch": arrays["batches"], "label": arrays["labels"]}, names)
         empty = sparse.csr_matrix((len(names), 0))
-        cells = assemble(empty, obs, pd.DataFrame(), {"X_embedding": arrays["embedding"]}, {})
+        cells = assemble(
+            empty, obs, pd.DataFrame(index=names[:0]), {"X_embedding": arrays["embedding"]}, {}
+        )
     if not np.array_equal(cells.obs_names.to_numpy(dtype=str), names):
         raise InputError(
             "embedding.npz and the cells.h5ad beside it hold different cells. Run their pipeline "

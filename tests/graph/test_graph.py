@@ -1,0 +1,52 @@
+import warnings
+
+import anndata as ad
+import numpy as np
+import pytest
+import scanpy as sc
+from sklearn.datasets import make_blobs
+from sklearn.manifold import TSNE, trustworthiness
+from sklearn.metrics import adjusted_rand_score
+
+from cellweave.graph.clusters import leiden, umap_weights
+from cellweave.graph.maps import tsne_map
+from cellweave.graph.neighbours import find_neighbours
+
+
+def test_edge_weights_are_scanpys():
+    points = make_blobs(300, 8, random_state=0)[0]
+    adata = ad.AnnData(points)
+    with warnings.catch_warnings(action="ignore"):
+        sc.pp.neighbors(adata, 20, use_rep="X")
+    ours = umap_weights(find_neighbours(points, 19))
+    np.testing.assert_allclose(ours.toarray(), adata.obsp["connectivities"].toarray(), atol=1e-3)
+
+
+@pytest.mark.parametrize("flavor", ["igraph", "leidenalg"])
+@pytest.mark.parametrize("n_iterations", [2, None])
+def test_leiden_finds_planted_groups_and_numbers_them_by_size(flavor, n_iterations):
+    points, truth = make_blobs([60, 200, 120], 10, random_state=1)
+    weights = umap_weights(find_neighbours(points, 30))
+    options = {"flavor": flavor, "n_iterations": n_iterations, "seed": 2**32 - 1}
+    clusters = leiden(weights, resolution=0.3, **options)
+    assert adjusted_rand_score(truth, clusters) == 1
+    assert np.bincount(clusters).tolist() == [200, 120, 60]
+    finer = leiden(weights, resolution=3, **options)
+    assert finer.max() > 4
+    np.testing.assert_array_equal(finer, leiden(weights, resolution=3, **options))
+
+
+@pytest.mark.parametrize("scale", [1e-6, 1, 1e6])
+def test_the_map_keeps_neighbours_as_well_as_scikit_learns(scale):
+    points = make_blobs(300, 6, centers=5, random_state=2)[0]
+    reference = trustworthiness(points, TSNE(random_state=0).fit_transform(points))
+    assert trustworthiness(points, tsne_map(scale * points, 0)) > reference - 0.01
+
+
+@pytest.mark.parametrize("shape", [(1, 3), (3, 3), (4, 2), (7, 1), (12, 40)])
+def test_any_handful_of_points_has_a_map(shape):
+    points = np.random.default_rng(0).normal(size=shape)
+    points[-2:] = points[0]
+    mapped = tsne_map(points, 0)
+    assert mapped.shape == (shape[0], 2)
+    assert np.isfinite(mapped).all()
