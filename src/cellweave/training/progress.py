@@ -2,17 +2,20 @@
 
 import logging
 import sys
+import time
 
 logger = logging.getLogger(__name__)
 
 _BAR_WIDTH = 30
 _LOG_LINES = 5
+# Short work needs no lines.
+_QUIET_SECONDS = 3
 
 
 class Progress:
     def __init__(self, total: int) -> None:
         self._total = total
-        self._logged = 0
+        self._logged, self._logged_at = 0, time.monotonic()
         self._on_terminal = sys.stderr is not None and sys.stderr.isatty()
 
     def show(self, done: int, status: str) -> None:
@@ -20,8 +23,10 @@ class Progress:
         if self._on_terminal:
             bar = "#" * (_BAR_WIDTH * done // self._total)
             print(f"\r[{bar:<{_BAR_WIDTH}}] {text}  ", end="", file=sys.stderr, flush=True)
-        elif (part := _LOG_LINES * done // self._total) > self._logged:
-            self._logged = part
+            return
+        part, now = _LOG_LINES * done // self._total, time.monotonic()
+        if part > self._logged and now > self._logged_at + _QUIET_SECONDS:
+            self._logged, self._logged_at = part, now
             logger.info("Training: %s", text)
 
     def close(self) -> None:

@@ -77,7 +77,7 @@ def test_sections(test: Arrays, summary: dict[str, Any]) -> list[Section]:
         Section("The test", notes, pd.DataFrame({"Score": _SCORES.values(), **table})),
         Section(
             "Confusion",
-            ["Each row shows where the cells of one type went, as a share of that type."],
+            ["Each row counts where one type's cells went. Colour shows their share."],
             figures=[_confusion(test, types)],
         ),
         Section(
