@@ -74,3 +74,12 @@ def test_a_threshold_is_the_clusters_quantile_between_floor_and_ceiling(limits, 
     values = np.array([0.0, 0.4, 0.2, 0.4, 0.6, 1.0])
     named = dict(zip(("cluster_min", "quantil", "quantil_max"), limits, strict=True))
     np.testing.assert_allclose(thresholds(values, np.arange(6) // 2, **named)[::2], expected)
+
+
+def test_a_dense_cluster_does_not_outvote_the_loose_one_beside_it():
+    rng = np.random.default_rng(0)
+    loose = rng.uniform([0, -0.5], [20, 0.5], (200, 2))
+    dense = rng.uniform([-1.5, -0.5], [-0.5, 0.5], (2000, 2))
+    clusters = np.repeat([0, 1], [200, 2000])
+    confidence = adaptive_confidence(np.vstack([loose, dense]), clusters, np.zeros(2200), rng)
+    assert confidence[:200][loose[:, 0] > 0.8].min() > 0.5

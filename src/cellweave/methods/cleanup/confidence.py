@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics.pairwise import euclidean_distances
 
+from cellweave.graph.neighbours import find_neighbours
 from cellweave.inputs.columns import rows_by_group
 
 _MOST_VOTERS = 15_000
@@ -17,6 +18,7 @@ _REACH, _REACHING_CELLS = 0.2, 0.75
 _LEAST_REACH = 5
 # In a sparse place the radius grows until it holds this many cells, but to three times at most.
 _QUORUM, _MOST_GROWTH = 4, 3.0
+_NEAREST = 20
 
 _BLENDS = 10_000
 _BLEND_VOTES_PER_CELL = 1.5
@@ -57,6 +59,10 @@ def adaptive_confidence(
     radii = np.where(radii > 0, radii, np.median(radii[radii > 0]) if radii.any() else 0)
     blends = _blends(points, clusters, rng)
     own, total, against = _votes(points, clusters, voters, radii, _MOST_GROWTH, blends)
+    # A loose cluster's radius takes in much of a dense one beside it, which outvotes even its core.
+    contested = np.flatnonzero((own > 0) & (own < total))
+    nearby = _share_of_nearest(points, clusters, voters, contested)
+    total[contested] = np.minimum(total[contested], own[contested] / np.maximum(nearby, 1e-9))
     return _share(own, total + blendable * against * _BLEND_VOTES_PER_CELL * len(points) / _BLENDS)
 
 
@@ -75,6 +81,17 @@ def thresholds(
 
 def _share(own: np.ndarray, total: np.ndarray) -> np.ndarray:
     return np.minimum(1, np.divide(own, total, out=np.zeros_like(own), where=total > 0))
+
+
+def _share_of_nearest(
+    points: np.ndarray, clusters: np.ndarray, voters: _Voters, cells: np.ndarray
+) -> np.ndarray:
+    if not len(cells):
+        return np.zeros(0)
+    seats = find_neighbours(points[voters.cells], _NEAREST + 1, points[cells]).indices
+    nearest = voters.cells[seats]
+    weights = voters.weights[seats] * (nearest != cells[:, None])
+    return _share((weights * (clusters[nearest] == clusters[cells, None])).sum(1), weights.sum(1))
 
 
 def _sampled(groups: list[np.ndarray], most: int, rng: np.random.Generator) -> list[np.ndarray]:
