@@ -13,6 +13,7 @@ from benchmarks import cases, measure, peers
 from cellweave.inputs.record import selected_genes
 
 EPOCHS = {"scvi": 400, "scarches": 200, "scanvi": 20, "scanvi_query": 100}
+_SLOW_CASE_SEEDS = {"kang_donors": (0, 1)}
 
 
 def split(case: str) -> tuple[ad.AnnData, ad.AnnData]:
@@ -90,5 +91,5 @@ def results(case: str) -> list[measure.Result]:
     """The complete runs, which are kept in results/scarches.json."""
     return [
         measure.kept("scarches.json", f"{case} {seed}", partial(_scored, case, seed))
-        for seed in cases.SEEDS
+        for seed in _SLOW_CASE_SEEDS.get(case, cases.SEEDS)
     ]
