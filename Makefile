@@ -12,6 +12,8 @@ demo: install
 	$(BIN)/kedro run
 	$(BIN)/kedro run --pipeline supervised
 	$(BIN)/kedro run --pipelines hvae_predict,supervised_predict --params reference=data/runs/demo-counts
+	$(BIN)/kedro run --pipeline velocity
+	$(BIN)/kedro run --pipeline velocity_predict --params reference=data/runs/demo-velocity
 	@echo "Reports:" && ls data/runs/demo-*/*/report.html
 
 test: install
@@ -39,6 +41,8 @@ bench: .venv/.with-bench
 	$(BIN)/python -m benchmarks.labels
 	$(BIN)/python -m benchmarks.mapping
 	$(BIN)/python -m benchmarks.reference_speed
+	$(BIN)/python -m benchmarks.velocity
+	$(BIN)/python -m benchmarks.velocity_speed
 
 constraints: install
 	$(BIN)/pip install --quiet uv

@@ -9,6 +9,7 @@ from functools import partial
 import pandas as pd
 
 from benchmarks import cases, measure, peers
+from benchmarks.kept import kept
 
 # scVI is slow, so it runs on the real data alone, and only once on the largest.
 SCVI_SEEDS = {"kang_ifnb": cases.SEEDS, "baron_species": cases.SEEDS, "kang_donors": (0,)}
@@ -22,7 +23,7 @@ def main() -> None:
             for name in peers.PEERS:
                 if name != "scVI" or seed in SCVI_SEEDS.get(case, ()):
                     run = partial(measure.peer, name, case, seed)
-                    results[name] = measure.kept("peers.json", f"{case} {name} {seed}", run)
+                    results[name] = kept("peers.json", f"{case} {name} {seed}", run)
             for name, result in results.items():
                 print(
                     case, name, seed, f"{result['Total']:.3f} {result['seconds']:.1f} s", flush=True

@@ -10,12 +10,13 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import cases, measure, scarches
+from benchmarks.kept import Result
 from cellweave import HVAE
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.pipelines.hvae.nodes import embed_cells, train_model
 
 
-def run(case: str, seed: int) -> tuple[measure.Result, np.ndarray, np.ndarray]:
+def run(case: str, seed: int) -> tuple[Result, np.ndarray, np.ndarray]:
     """Each stage's seconds, then the reference's and the query's embeddings."""
     reference, query = scarches.split(case)
     cells = measure.prepare(reference)

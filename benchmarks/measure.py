@@ -1,11 +1,8 @@
 """One fit of one method, timed and scored by scib-metrics."""
 
-import json
 import logging
 import time
 import warnings
-from collections.abc import Callable
-from pathlib import Path
 from typing import Any
 
 import anndata as ad
@@ -13,6 +10,7 @@ import numpy as np
 from scib_metrics.benchmark import Benchmarker
 
 from benchmarks import cases, peers
+from benchmarks.kept import Result
 from cellweave.graph.neighbours import nearest_neighbours
 from cellweave.inputs.markers import read_markers
 from cellweave.methods.hvae.params import HVAEParams
@@ -20,9 +18,6 @@ from cellweave.methods.preprocess.cells import collect_cells
 from cellweave.methods.preprocess.genes import select_genes
 from cellweave.methods.preprocess.params import PreprocessParams
 from cellweave.pipelines.hvae.nodes import embed_cells, train_model
-
-RESULTS = Path(__file__).with_name("results")
-Result = dict[str, float]
 
 
 def prepare(adata: ad.AnnData) -> ad.AnnData:
@@ -79,15 +74,3 @@ def score(case: str, adata: ad.AnnData, embedding: np.ndarray) -> Result:
         # A neighbour from another batch is always of another type.
         result["Apart"] = np.mean(lone[neighbours] & (batches[neighbours] == batches[lone, None]))
     return result
-
-
-def kept(file: str, key: str, run: Callable[[], Result]) -> Result:
-    """The result stored under ``key``, after running and storing it if there is none."""
-    path = RESULTS / file
-    stored = json.loads(path.read_text()) if path.exists() else {}
-    if key not in stored:
-        stored[key] = {name: round(float(value), 4) for name, value in run().items()}
-        lines = (f"{json.dumps(name)}: {json.dumps(stored[name])}" for name in sorted(stored))
-        path.parent.mkdir(exist_ok=True)
-        path.write_text("{\n" + ",\n".join(lines) + "\n}\n")
-    return stored[key]

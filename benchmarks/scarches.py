@@ -10,6 +10,7 @@ from sklearn.metrics import f1_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks import cases, measure, peers
+from benchmarks.kept import Result, kept
 from cellweave.inputs.record import selected_genes
 
 EPOCHS = {"scvi": 400, "scarches": 200, "scanvi": 20, "scanvi_query": 100}
@@ -22,7 +23,7 @@ def split(case: str) -> tuple[ad.AnnData, ad.AnnData]:
     return adata[~held].copy(), adata[held].copy()
 
 
-def score_mapping(case: str, reference: np.ndarray, query: np.ndarray) -> measure.Result:
+def score_mapping(case: str, reference: np.ndarray, query: np.ndarray) -> Result:
     """scIB on both sets together, and the macro F1 of a vote of 15 reference neighbours."""
     parts = split(case)
     known, truth = (part.obs["label"].to_numpy(dtype=str) for part in parts)
@@ -32,9 +33,7 @@ def score_mapping(case: str, reference: np.ndarray, query: np.ndarray) -> measur
     return scib | {"Neighbour F1": f1_score(truth, voted, average="macro")}
 
 
-def run(
-    case: str, seed: int, epochs: dict[str, int]
-) -> tuple[measure.Result, np.ndarray, np.ndarray]:
+def run(case: str, seed: int, epochs: dict[str, int]) -> tuple[Result, np.ndarray, np.ndarray]:
     """Each stage's seconds and scANVI's macro F1, then scVI's reference and query embeddings."""
     import scvi
     from scvi.model import SCANVI, SCVI
@@ -82,14 +81,14 @@ def run(
     return result, embedding, query_embedding
 
 
-def _scored(case: str, seed: int) -> measure.Result:
+def _scored(case: str, seed: int) -> Result:
     result, reference, query = run(case, seed, EPOCHS)
     return result | score_mapping(case, reference, query)
 
 
-def results(case: str) -> list[measure.Result]:
+def results(case: str) -> list[Result]:
     """The complete runs, which are kept in results/scarches.json."""
     return [
-        measure.kept("scarches.json", f"{case} {seed}", partial(_scored, case, seed))
+        kept("scarches.json", f"{case} {seed}", partial(_scored, case, seed))
         for seed in _SLOW_CASE_SEEDS.get(case, cases.SEEDS)
     ]

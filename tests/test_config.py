@@ -14,7 +14,7 @@ from cellweave.parameters import RunParams
 from cellweave.pipeline_registry import register_pipelines
 from cellweave.settings import CONFIG_LOADER_ARGS
 
-LATER = ("supervised", "hvae_predict", "supervised_predict")
+LATER = ("supervised", "hvae_predict", "supervised_predict", "velocity", "velocity_predict")
 
 
 @pytest.fixture

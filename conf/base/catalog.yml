@@ -238,6 +238,97 @@ supervised_predict_report:
   filepath: ${globals:output}/supervised_predict/report.html
   metadata: {kedro-viz: {layer: reporting}}
 
+splicing_counts:
+  type: cellweave.datasets.sources.SplicingCountsDataset
+  filepath: ${globals:input}
+  metadata: {kedro-viz: {layer: input}}
+
+smoothing_embedding:
+  type: cellweave.datasets.earlier.OptionalEmbeddingDataset
+  filepath: ${globals:velocity_embedding}
+  metadata: {kedro-viz: {layer: input}}
+
+velocity_dropped_cells:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:velocity_output}/velocity/dropped_cells.csv
+  metadata: {kedro-viz: {layer: prepared}}
+
+velocity_dropped_genes:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:velocity_output}/velocity/dropped_genes.csv
+  metadata: {kedro-viz: {layer: prepared}}
+
+velocity_model:
+  type: cellweave.datasets.results.CheckpointDataset
+  filepath: ${globals:velocity_output}/velocity/model.safetensors
+  metadata: {kedro-viz: {layer: model}}
+
+velocity_history:
+  type: cellweave.datasets.results.HistoryDataset
+  filepath: ${globals:velocity_output}/velocity/history.csv
+  metadata: {kedro-viz: {layer: model}}
+
+velocity_cells:
+  type: cellweave.datasets.results.H5adDataset
+  filepath: ${globals:velocity_output}/velocity/cells.h5ad
+  metadata: {kedro-viz: {layer: embedding}}
+
+velocity_permutation_scores:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:velocity_output}/velocity/permutation_scores.csv
+  metadata: {kedro-viz: {layer: reporting}}
+
+velocity_metrics:
+  type: cellweave.datasets.results.MetricsDataset
+  filepath: ${globals:velocity_output}/velocity/metrics.json
+  metadata: {kedro-viz: {layer: reporting}}
+
+velocity_report:
+  type: cellweave.datasets.results.ReportDataset
+  filepath: ${globals:velocity_output}/velocity/report.html
+  metadata: {kedro-viz: {layer: reporting}}
+
+new_splicing_counts:
+  type: cellweave.datasets.sources.NewSplicingCountsDataset
+  filepath: ${globals:input}
+  metadata: {kedro-viz: {layer: input}}
+
+new_smoothing_embedding:
+  type: cellweave.datasets.earlier.OptionalEmbeddingDataset
+  filepath: ${globals:velocity_predict_embedding}
+  metadata: {kedro-viz: {layer: input}}
+
+velocity_reference:
+  type: cellweave.datasets.earlier.ReferenceDataset
+  filepath: ${globals:reference}
+  pipeline: velocity
+  metadata: {kedro-viz: {layer: input}}
+
+velocity_predict_dropped_cells:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:velocity_output}/velocity_predict/dropped_cells.csv
+  metadata: {kedro-viz: {layer: prepared}}
+
+velocity_predict_cells:
+  type: cellweave.datasets.results.H5adDataset
+  filepath: ${globals:velocity_output}/velocity_predict/cells.h5ad
+  metadata: {kedro-viz: {layer: embedding}}
+
+velocity_predict_permutation_scores:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:velocity_output}/velocity_predict/permutation_scores.csv
+  metadata: {kedro-viz: {layer: reporting}}
+
+velocity_predict_metrics:
+  type: cellweave.datasets.results.MetricsDataset
+  filepath: ${globals:velocity_output}/velocity_predict/metrics.json
+  metadata: {kedro-viz: {layer: reporting}}
+
+velocity_predict_report:
+  type: cellweave.datasets.results.ReportDataset
+  filepath: ${globals:velocity_output}/velocity_predict/report.html
+  metadata: {kedro-viz: {layer: reporting}}
+
 # What passes between nodes is shared, since a copy would double the count matrix.
 "{in_memory}":
   type: MemoryDataset

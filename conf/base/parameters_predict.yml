@@ -5,3 +5,13 @@ hvae_predict:
 supervised_predict:
   ignore_gene_case: false  # let CD3E match Cd3e
   no_plots: false          # leave the t-SNE maps out of the report
+
+# parameters_velocity.yml explains the first six.
+velocity_predict:
+  spliced_layer: null
+  unspliced_layer: null
+  embedding: null
+  basis: null
+  transitions: null
+  n_samples: 50
+  ignore_gene_case: false  # let CD3E match Cd3e

@@ -1,4 +1,4 @@
-"""Single-cell counts to a batch-free embedding, cleaned clusters and cell-type labels."""
+"""Single-cell counts to a batch-free embedding, cleaned clusters, labels and RNA velocity."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
@@ -6,10 +6,11 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from cellweave.methods.hvae.model import HVAE
     from cellweave.methods.supervised.model import SimCLR
+    from cellweave.methods.velocity.model import VELOVI
 
-__all__ = ["HVAE", "SimCLR"]
+__all__ = ["HVAE", "VELOVI", "SimCLR"]
 
-_METHODS = {"HVAE": "hvae", "SimCLR": "supervised"}
+_METHODS = {"HVAE": "hvae", "SimCLR": "supervised", "VELOVI": "velocity"}
 
 
 def __getattr__(name: str) -> Any:

@@ -15,6 +15,7 @@ from cellweave.errors import InputError
 from cellweave.methods.cleanup import params as cleanup
 from cellweave.methods.hvae import params as hvae
 from cellweave.methods.supervised import params as supervised
+from cellweave.methods.velocity import params as velocity
 from cellweave.parameters import RunParams
 
 # Kedro 1.7 calls a function that OmegaConf 2.4 deprecates; users can do nothing about it.
@@ -25,6 +26,7 @@ _PRESETS = {
     "hvae": hvae.preset_values,
     "cleanup": cleanup.preset_values,
     "supervised": supervised.preset_values,
+    "velocity": velocity.preset_values,
 }
 
 
@@ -35,11 +37,15 @@ class ConfigLoader(OmegaConfigLoader):
         if key == "parameters":
             return self._parameters.model_dump()
         if key == "catalog":
-            self["globals"] = super().__getitem__("globals") | _catalog_globals(self._parameters)
+            self["globals"] = super().__getitem__("globals") | self._catalog_globals()
         return super().__getitem__(key)
 
-    @cached_property
+    @property
     def _parameters(self) -> RunParams:
+        return self._given.model_copy(update={"output": self._output("demo-counts", "demo-query")})
+
+    @cached_property
+    def _given(self) -> RunParams:
         try:
             base, local = map(self._read, (self.base_env, self.env or self.default_run_env))
             chosen = (base | local).get("preset")
@@ -52,7 +58,6 @@ class ConfigLoader(OmegaConfigLoader):
             name: str(Path(path).expanduser().resolve())
             for name, path in given.model_dump(include=set(_PATHS), exclude_none=True).items()
         }
-        paths.setdefault("output", str(self._default_output(paths)))
         return given.model_copy(update=paths)
 
     def _read(self, env: str) -> dict[str, Any]:
@@ -62,17 +67,28 @@ class ConfigLoader(OmegaConfigLoader):
         from_files = self.load_and_merge_dir_config(folder, patterns, "parameters", set())
         return from_files or self.runtime_params
 
-    def _default_output(self, paths: dict[str, str]) -> Path:
-        name = "demo-query" if "reference" in paths else "demo-counts"
-        if source := paths.get("input"):
+    def _output(self, demo: str, demo_query: str) -> str:
+        params = self._given
+        name = demo_query if params.reference else demo
+        if source := params.input:
             name = f"{Path(source).stem}-{hashlib.sha256(source.encode()).hexdigest()[:8]}"
-        return Path(self.conf_source).resolve().parent / "data" / "runs" / name
+        return params.output or str(Path(self.conf_source).resolve().parent / "data/runs" / name)
 
+    def _catalog_globals(self) -> dict[str, str | None]:
+        params = self._parameters
+        source, is_predicting = params.cleanup.source, params.supervised.run_type == "predict"
+        velocity_output = self._output("demo-velocity", "demo-velocity-query")
 
-def _catalog_globals(params: RunParams) -> dict[str, str | None]:
-    source, is_predicting = params.cleanup.source, params.supervised.run_type == "predict"
-    return params.model_dump(include=set(_PATHS)) | {
-        "cleanup_source": source,
-        "cleanup_folder": "cleanup" if source == "hvae" else f"cleanup_{source}",
-        "stored_classifier": (params.reference or params.output) if is_predicting else None,
-    }
+        def hvae_embedding(wanted: str | None, pipeline: str) -> str | None:
+            return f"{velocity_output}/{pipeline}/embedding.npz" if wanted == "X_hvae" else None
+
+        return params.model_dump(include=set(_PATHS)) | {
+            "cleanup_source": source,
+            "cleanup_folder": "cleanup" if source == "hvae" else f"cleanup_{source}",
+            "stored_classifier": (params.reference or params.output) if is_predicting else None,
+            "velocity_output": velocity_output,
+            "velocity_embedding": hvae_embedding(params.velocity.embedding, "hvae"),
+            "velocity_predict_embedding": hvae_embedding(
+                params.velocity_predict.embedding, "hvae_predict"
+            ),
+        }

@@ -14,7 +14,7 @@ from cellweave.errors import InputError
 from cellweave.inputs.columns import query_batch_key
 from cellweave.inputs.counts import Counts, find_counts
 from cellweave.inputs.record import RECORD, assemble
-from cellweave.training.checkpoint import Checkpoint
+from cellweave.training.checkpoint import MODEL_FILE, Checkpoint
 from cellweave.training.device import choose_device
 
 
@@ -47,15 +47,17 @@ class Model(ABC):
         self._require_training()
         return dict(self._description["training"])
 
-    def save(self, path: str | Path) -> None:
-        """Write one safetensors file, which holds no cell's data."""
-        with replacing(Path(path)) as temporary:
+    def save(self, path: str | Path, *, overwrite: bool = True) -> None:
+        """Write one safetensors file, which holds no cell's data. ``path`` may be its folder."""
+        if not overwrite and _file(path).exists():
+            raise InputError(f"{_file(path)} exists. Choose another path, or set overwrite=True.")
+        with replacing(_file(path)) as temporary:
             temporary.write_bytes(self.to_checkpoint().to_bytes())
 
     @classmethod
     def load(cls, path: str | Path, adata: AnnData | None = None, *, device: str = "auto") -> Self:
         """Open a saved model. ``adata`` becomes the data that its methods use by default."""
-        return cls.from_checkpoint(Checkpoint.read(Path(path)), adata, device=device)
+        return cls.from_checkpoint(Checkpoint.read(_file(path)), adata, device=device)
 
     def to_checkpoint(self) -> Checkpoint:
         self._require_training()
@@ -117,3 +119,7 @@ class Model(ABC):
     def _require_training(self) -> None:
         if self._description["training"] is None:
             raise InputError("The model is not trained yet: call train().")
+
+
+def _file(path: str | Path) -> Path:
+    return Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)

@@ -8,6 +8,7 @@ from cellweave.methods.cleanup.params import CleanupParams
 from cellweave.methods.hvae.params import HVAEParams, MappingParams
 from cellweave.methods.preprocess.params import PreprocessParams
 from cellweave.methods.supervised.params import PredictionParams, SupervisedParams
+from cellweave.methods.velocity.params import QueryParams, VelocityParams
 from cellweave.options import DEFAULT_SEED, Options, preset_name
 
 Text = Annotated[str, Field(min_length=1)]
@@ -36,5 +37,7 @@ class RunParams(Options):
     hvae: HVAEParams = HVAEParams()
     cleanup: CleanupParams = CleanupParams()
     supervised: SupervisedParams = SupervisedParams()
+    velocity: VelocityParams = VelocityParams()
     hvae_predict: MappingParams = MappingParams()
     supervised_predict: PredictionParams = PredictionParams()
+    velocity_predict: QueryParams = QueryParams()

@@ -8,6 +8,8 @@ from cellweave.pipelines.hvae_predict import pipeline as hvae_predict
 from cellweave.pipelines.preprocess import pipeline as preprocess
 from cellweave.pipelines.supervised import pipeline as supervised
 from cellweave.pipelines.supervised_predict import pipeline as supervised_predict
+from cellweave.pipelines.velocity import pipeline as velocity
+from cellweave.pipelines.velocity_predict import pipeline as velocity_predict
 
 
 def register_pipelines() -> dict[str, Pipeline]:
@@ -19,6 +21,8 @@ def register_pipelines() -> dict[str, Pipeline]:
         "hvae": integrate,
         "cleanup": cleanup.create_pipeline(),
         "supervised": supervised.create_pipeline(),
+        "velocity": velocity.create_pipeline(),
         "hvae_predict": hvae_predict.create_pipeline(),
         "supervised_predict": supervised_predict.create_pipeline(),
+        "velocity_predict": velocity_predict.create_pipeline(),
     }

@@ -11,9 +11,9 @@ from cellweave.datasets.sources import SourceDataset, T
 from cellweave.errors import InputError, listing
 from cellweave.hooks.provenance import Provenance
 from cellweave.inputs.h5ad import read_h5ad
-from cellweave.training.checkpoint import Checkpoint
+from cellweave.training.checkpoint import MODEL_FILE, Checkpoint
 
-_MODEL, _EMBEDDING = "model.safetensors", "embedding.npz"
+_EMBEDDING = "embedding.npz"
 _EMBEDDING_KEYS = {"embedding", "batches", "labels", "obs_names"}
 
 
@@ -35,8 +35,8 @@ class ReferenceDataset(SourceDataset[Reference]):
         super().__init__(filepath, metadata)
         self._pipeline, self._given = pipeline, self.path
         if self.path is not None and not self.path.is_file():
-            own_folder = (self.path / _MODEL).exists()
-            self.path = (self.path if own_folder else self.path / pipeline) / _MODEL
+            own_folder = (self.path / MODEL_FILE).exists()
+            self.path = (self.path if own_folder else self.path / pipeline) / MODEL_FILE
 
     def check(self) -> None:
         if self.path is None:
@@ -51,7 +51,7 @@ class ReferenceDataset(SourceDataset[Reference]):
         path = Path(str(self.path))
         beside = [path.with_name(name) for name in (_EMBEDDING, "evaluation.npz")]
         # What lies beside a file of another name may be another model's.
-        arrays = [read_npz(p) if path.name == _MODEL and p.exists() else None for p in beside]
+        arrays = [read_npz(p) if path.name == MODEL_FILE and p.exists() else None for p in beside]
         return Reference(Checkpoint.read(path), *arrays)
 
 
@@ -99,6 +99,16 @@ class EmbeddingDataset(StoredDataset[Arrays]):
                 f"{self.path} does not hold one row of numbers and names for each cell."
             )
         return {"embedding": embedding, **names}
+
+
+class OptionalEmbeddingDataset(EmbeddingDataset):
+    """None where no option asks for it, or the user's own file is to hold it."""
+
+    def check(self) -> None:
+        pass
+
+    def load(self) -> Arrays | None:  # type: ignore[override]
+        return super().load() if self.path and self.path.exists() else None
 
 
 class OriginDataset(StoredDataset[str | None]):

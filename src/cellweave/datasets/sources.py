@@ -11,6 +11,7 @@ from cellweave.errors import InputError
 from cellweave.inputs.h5ad import read_h5ad
 from cellweave.inputs.markers import MarkerPanel, read_markers
 from cellweave.methods.hvae.simulation import simulate_demo
+from cellweave.methods.velocity.simulation import simulate_velocity
 
 logger = logging.getLogger(__name__)
 
@@ -49,14 +50,28 @@ class CountsDataset(SourceDataset[AnnData]):
     def load(self) -> AnnData:
         if self.path is None:
             logger.info("No input was given, so this run uses simulated demo data.")
-            return simulate_demo(read_markers().names, query=self._IS_QUERY)
+            return self._demo()
         logger.info("Reading %s", self.path)
         return read_h5ad(self.path)
+
+    def _demo(self) -> AnnData:
+        return simulate_demo(read_markers().names, query=self._IS_QUERY)
 
 
 class NewCountsDataset(CountsDataset):
     """The demo data is then a batch that the other pipelines' demo data lacks."""
 
+    _IS_QUERY = True
+
+
+class SplicingCountsDataset(CountsDataset):
+    """The demo data then has spliced and unspliced layers."""
+
+    def _demo(self) -> AnnData:
+        return simulate_velocity(cells_seed=int(self._IS_QUERY))
+
+
+class NewSplicingCountsDataset(SplicingCountsDataset):
     _IS_QUERY = True
 
 

@@ -26,7 +26,7 @@ def umap_weights(neighbours: Neighbours) -> sparse.csr_matrix:
     Importing umap-learn for this would take longer than the whole clustering.
     """
     distances = neighbours.distances.astype(np.float64)
-    n_points, k = distances.shape
+    k = distances.shape[1]
     nearest = np.min(distances, axis=1, keepdims=True, where=distances > 0, initial=distances.max())
     beyond = np.maximum(distances - nearest, 0)
     # Each point's bandwidth makes its weights sum to log2 of its neighbours, itself counted.
@@ -37,9 +37,7 @@ def umap_weights(neighbours: Neighbours) -> sparse.csr_matrix:
         weights = np.exp(-beyond / middle)
         too_wide = weights.sum(1, keepdims=True) > np.log2(k + 1)
         low, high = np.where(too_wide, low, middle), np.where(too_wide, middle, high)
-    directed = sparse.csr_matrix(
-        (weights.ravel(), neighbours.indices.ravel(), k * np.arange(n_points + 1)), (n_points,) * 2
-    )
+    directed = neighbours.matrix(weights)
     return directed + directed.T - directed.multiply(directed.T)
 
 

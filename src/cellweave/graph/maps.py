@@ -11,6 +11,7 @@ from cellweave.graph.neighbours import Neighbours, find_neighbours
 
 MAP_NEIGHBOURS = 60
 _PERPLEXITY = 25
+_FOLLOWED = 5
 # Barnes-Hut is quicker below this many points, and interpolation on a grid above.
 _GRID_POINTS = 2500
 
@@ -25,6 +26,20 @@ def principal_components(log_expression: sparse.csr_matrix, seed: int, n: int = 
         return np.zeros((log_expression.shape[0], 2))  # identical cells have no components
     n = min(n, min(log_expression.shape) - 1)
     return PCA(n, svd_solver="arpack", random_state=seed).fit_transform(log_expression)
+
+
+def leaders(points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+    """For each point, the places in ``fitted`` of its five nearest; its own, if it has one."""
+    places = np.zeros((len(points), _FOLLOWED), int)
+    places[fitted] = np.arange(len(fitted))[:, None]
+    if len(rest := np.delete(np.arange(len(points)), fitted)):
+        places[rest] = find_neighbours(points[fitted], _FOLLOWED, points[rest]).indices
+    return places
+
+
+def extended_map(of_fitted: np.ndarray, places: np.ndarray) -> np.ndarray:
+    # The median stays within one island, where the mean would fall between two.
+    return np.median(of_fitted[places], axis=1)
 
 
 def tsne_map(points: np.ndarray, seed: int, neighbours: Neighbours | None = None) -> np.ndarray:

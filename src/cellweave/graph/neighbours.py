@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
 
 
@@ -14,6 +15,12 @@ class Neighbours(NamedTuple):
 
     def nearest(self, k: int) -> "Neighbours":
         return Neighbours(self.distances[:, :k], self.indices[:, :k])
+
+    def matrix(self, values: np.ndarray) -> sparse.csr_matrix:
+        """Points by points, from a value for each neighbour."""
+        n_points, k = self.indices.shape
+        entries = values.flatten(), self.indices.flatten(), k * np.arange(n_points + 1)
+        return sparse.csr_matrix(entries, (n_points, n_points))
 
 
 def find_neighbours(points: np.ndarray, k: int, queries: np.ndarray | None = None) -> Neighbours:

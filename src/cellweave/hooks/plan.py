@@ -21,6 +21,7 @@ _NOT_IN_FINGERPRINT = {"params:input"}
 
 @dataclass(frozen=True)
 class Plan:
+    output: Path
     results: dict[str, ResultDataset]
     provenance: dict[str, Provenance]
 
@@ -36,8 +37,12 @@ def plan_run(pipeline: Pipeline, catalog: DataCatalog, params: RunParams) -> Pla
         for name in sorted(pipeline.inputs())
         if isinstance(dataset := catalog.get(name), SourceDataset)
     }
+    written = {dataset.final_path.parent for dataset in results.values()}
+    output, *others = {folder.parent for folder in written}
+    if others:
+        raise InputError("These pipelines have different demo data. Run them apart, or set input.")
     _check_unused_options(results, sources, params)
-    _check_sources(sources, {dataset.final_path.parent for dataset in results.values()}, params)
+    _check_sources(sources, written, output)
     digests = {n: _sha256(d.path) for n, d in sources.items() if d.path and d.path.exists()}
     origin = _origin(sources, digests, params)
 
@@ -51,7 +56,7 @@ def plan_run(pipeline: Pipeline, catalog: DataCatalog, params: RunParams) -> Pla
         built_on = {results[name].pipeline for name in step.all_outputs() & results.keys()}
         own = {name: fingerprints[name] for name in sorted(built_on)}
         provenance[folder] = origin.model_copy(update={"fingerprints": origin.fingerprints | own})
-    return Plan(results, provenance)
+    return Plan(output, results, provenance)
 
 
 def _check_unused_options(
@@ -68,20 +73,20 @@ def _check_unused_options(
     reads_reference = any(isinstance(d, ReferenceDataset) and d.path for d in sources.values())
     if params.reference and not reads_reference:
         raise InputError(
-            "This pipeline does not use reference. To apply a trained model, run hvae_predict or "
-            "supervised_predict."
+            "This pipeline does not use reference. To apply a trained model, run hvae_predict, "
+            "supervised_predict or velocity_predict."
         )
 
 
-def _check_sources(
-    sources: dict[str, SourceDataset], written: set[Path], params: RunParams
-) -> None:
-    existing = {record.parent for record in Path(str(params.output)).glob(f"*/{RECORD}")}
+def _check_sources(sources: dict[str, SourceDataset], written: set[Path], output: Path) -> None:
+    existing = {record.parent for record in output.glob(f"*/{RECORD}")}
     for dataset in sources.values():
         parents = set(dataset.path.parents if dataset.path else ())
         if isinstance(dataset, StoredDataset):
             if parents & written:
-                raise InputError("Run cleanup on its own, after the pipeline that it cleans.")
+                raise InputError(
+                    f"Run {dataset.path.parent.name} on its own first: this run reads its results."
+                )
         elif parents & (written | existing) and not dataset.is_rewritten:
             raise InputError(
                 f"{dataset.path} lies among the results that this run may replace. Change output."
@@ -94,9 +99,14 @@ def _origin(
 ) -> Provenance:
     """The user's file behind this run. A run on stored results takes over their record."""
     counts = next((n for n, d in sources.items() if isinstance(d, CountsDataset)), None)
+    embeddings = {n: d for n, d in sources.items() if isinstance(d, EmbeddingDataset)}
     if counts is not None:
-        return Provenance(input=params.input, input_sha256=digests.get(counts), fingerprints={})
-    name, stored = next((n, d) for n, d in sources.items() if isinstance(d, EmbeddingDataset))
+        records = (d.path.with_name(RECORD) for n, d in embeddings.items() if n in digests)
+        used = [Provenance.read(path.parent).fingerprints for path in records if path.exists()]
+        return Provenance(
+            input=params.input, input_sha256=digests.get(counts), fingerprints=dict(*used[:1])
+        )
+    name, stored = next(iter(embeddings.items()))
     if not stored.path.with_name(RECORD).exists():
         return Provenance(input=str(stored.path), input_sha256=digests[name], fingerprints={})
     origin = Provenance.read(stored.path.parent)

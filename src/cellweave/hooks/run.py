@@ -42,7 +42,6 @@ class RunHooks:
         self._abandon(KeyboardInterrupt())
         _check_run_options(run_params)
         params = RunParams.parse(catalog.load("parameters"))
-        output = Path(str(params.output))
         plan = plan_run(pipeline, catalog, params)
         name = "+".join(run_params["pipeline_names"] or ["default"])
         source = next(iter(plan.provenance.values())).input
@@ -52,12 +51,12 @@ class RunHooks:
                 tracked_run(
                     Path(run_params["project_path"]),
                     f"{name} {Path(source or 'demo').stem}",
-                    {"pipeline": name, **params.model_dump()},
+                    {"pipeline": name, **params.model_dump(), "output": str(plan.output)},
                     plan.results.values(),
                 )
             )
             staging = stack.enter_context(
-                staged_results(output, plan.provenance, overwrite=params.overwrite)
+                staged_results(plan.output, plan.provenance, overwrite=params.overwrite)
             )
             for dataset in plan.results.values():
                 stack.enter_context(dataset.staged_in(staging))

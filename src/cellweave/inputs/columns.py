@@ -30,6 +30,19 @@ def read_labels(obs: pd.DataFrame, key: str | None, parameter: str = "label_key"
     return np.full(len(obs), UNLABELLED) if key is None else _strings(obs, key, parameter)
 
 
+def column_keys(obs: pd.DataFrame, batch_key: str | None, label_key: str | None) -> dict[str, str]:
+    """The checked columns of batches and labels, leaving out either that the cells do without."""
+    given = {
+        "batch_key": batch_key or (DEFAULT_BATCH_KEY if DEFAULT_BATCH_KEY in obs else "none"),
+        "label_key": label_key or (DEFAULT_LABEL_KEY if DEFAULT_LABEL_KEY in obs else "none"),
+    }
+    # Older readers of h5ad cannot open a stored None.
+    keys = {name: key for name, key in given.items() if key != "none"}
+    read_batches(obs, keys.get("batch_key"))
+    read_labels(obs, keys.get("label_key"))
+    return keys
+
+
 def query_batch_key(obs: pd.DataFrame, reference_key: str | None) -> str | None:
     """Where new cells have their batches if the user does not say: as their reference does."""
     return next((key for key in (reference_key, DEFAULT_BATCH_KEY) if key in obs), None)

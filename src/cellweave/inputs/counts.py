@@ -39,7 +39,7 @@ def find_counts(adata: AnnData, slot: str | None = None, *, check: bool = True) 
 
     found, findings = [], []
     for name, (values, var) in slots.items():
-        matrix = _as_csr(values)
+        matrix = as_csr(values)
         genes = gene_columns(matrix, var)
         problem = invalid_values(genes, adata.obs_names, var.index[is_gene(var)])
         if check and problem is None:
@@ -89,7 +89,7 @@ def _slots(adata: AnnData) -> dict[str, tuple[Any, pd.DataFrame]]:
     return slots
 
 
-def _as_csr(values: Any) -> sparse.csr_matrix:
+def as_csr(values: Any) -> sparse.csr_matrix:
     """Sorted CSR with no stored zeros, sharing memory with ``values`` if it already is that."""
     if hasattr(values, "to_memory"):
         values = values.to_memory()

@@ -22,17 +22,25 @@ class AlignedCounts:
     matrix: sparse.csr_matrix
     missing: pd.Index
     note: str
+    # Each of the data's features as the model spells it, and missing where it has no such gene.
+    names: pd.Index
 
 
-def align_genes(counts: Counts, wanted: pd.Index, *, ignore_case: bool = False) -> AlignedCounts:
-    """Match by the gene names, or by the ``var`` column that holds more of ``wanted``."""
+def align_genes(
+    counts: Counts, wanted: pd.Index, *, ignore_case: bool = False, besides: pd.Index | None = None
+) -> AlignedCounts:
+    """Match by the gene names, or by the ``var`` column that holds more of ``wanted``.
+
+    The genes in ``besides`` are named too, but need not be there.
+    """
+    known = wanted if besides is None else wanted.union(besides, sort=False)
     columns = identifiers(counts.var)
     genes = is_gene(counts.var)
     renamed = {
-        name: _as_wanted(column, wanted, fold=ignore_case) for name, column in columns.items()
+        name: _as_wanted(column, known, fold=ignore_case) for name, column in columns.items()
     }
     # Versions can tell two of the model's genes apart, so an exact name comes first.
-    renamed[INDEX] = counts.var.index.where(counts.var.index.isin(wanted), renamed[INDEX])
+    renamed[INDEX] = counts.var.index.where(counts.var.index.isin(known), renamed[INDEX])
     best = max(renamed, key=lambda name: renamed[name][genes].nunique())
     missing = wanted.difference(renamed[best][genes].dropna(), sort=False)
     lack = f"The data lacks {len(missing):,} of the model's {len(wanted):,} genes"
@@ -49,7 +57,7 @@ def align_genes(counts: Counts, wanted: pd.Index, *, ignore_case: bool = False) 
     if len(missing) or best != INDEX:
         logger.warning("%s", note)
     matrix = counts_of(counts.matrix, counts.var.set_axis(renamed[best]), wanted)
-    return AlignedCounts(matrix, missing, note)
+    return AlignedCounts(matrix, missing, note, renamed[best])
 
 
 def _as_wanted(names: pd.Series, wanted: pd.Index, *, fold: bool) -> pd.Index:

@@ -15,7 +15,7 @@ RECORD = "cellweave"
 
 
 def assemble(
-    counts: sparse.csr_matrix,
+    counts: sparse.csr_matrix | None,
     obs: pd.DataFrame,
     var: pd.DataFrame,
     obsm: dict[str, Any],

@@ -63,18 +63,20 @@ def maps_by_group(maps: dict[str, np.ndarray], groups: np.ndarray, legend: str) 
     return _as_map(figure.update_layout(legend_title=legend))
 
 
-def maps_by_value(maps: dict[str, np.ndarray], confidence: np.ndarray) -> go.Figure:
-    """Maps of the same cells side by side, with the least confident drawn on top."""
+def maps_by_value(
+    maps: dict[str, np.ndarray], values: np.ndarray, title: str = "Confidence", top: float = 1
+) -> go.Figure:
+    """Maps of the same cells side by side, coloured from 0 to ``top``, the lowest drawn last."""
     figure = panels(list(maps), height=480)
-    order = np.argsort(-confidence)
-    marker = {"color": confidence[order].astype(np.float32), "coloraxis": "coloraxis", "size": 4}
+    order = np.argsort(-values)
+    marker = {"color": values[order].astype(np.float32), "coloraxis": "coloraxis", "size": 4}
     for column, points in enumerate(maps.values(), start=1):
         x, y = points[order].T
         hover = "%{marker.color:.2f}<extra></extra>"
         figure.add_scatter(
             x=x, y=y, mode="markers", marker=marker, hovertemplate=hover, row=1, col=column
         )
-    scale = {"colorscale": "Viridis", "cmin": 0, "cmax": 1, "colorbar_title": "Confidence"}
+    scale = {"colorscale": "Viridis", "cmin": 0, "cmax": top, "colorbar_title": title}
     return _as_map(figure.update_layout(showlegend=False, coloraxis=scale))
 
 

@@ -12,6 +12,7 @@ from safetensors.numpy import save
 from cellweave.errors import InputError
 
 FORMAT_VERSION = 1
+MODEL_FILE = "model.safetensors"
 _HEADER_KEY = "cellweave"
 
 

@@ -9,7 +9,7 @@ from scipy import sparse
 
 from cellweave.errors import InputError
 from cellweave.graph.clusters import leiden, umap_weights
-from cellweave.graph.maps import MAP_NEIGHBOURS, tsne_map
+from cellweave.graph.maps import MAP_NEIGHBOURS, extended_map, leaders, tsne_map
 from cellweave.graph.neighbours import find_neighbours
 from cellweave.inputs.columns import ONLY_BATCH, UNLABELLED
 from cellweave.methods.cleanup.blending import blendable
@@ -72,21 +72,16 @@ def clean(
 def _clusters_and_map(
     points: np.ndarray, params: CleanupParams, seed: int, rng: np.random.Generator, *, cluster: bool
 ) -> tuple[np.ndarray, np.ndarray]:
-    order = rng.permutation(len(points))
-    fitted, rest = np.sort(order[:MOST_FITTED]), order[MOST_FITTED:]
+    fitted = np.sort(rng.permutation(len(points))[:MOST_FITTED])
     # As in scanpy, n_neighbors counts the cell itself. One search serves clusters and map.
     k = (params.n_neighbors or int(np.clip(len(points) // 10, 5, 50))) - 1
     neighbours = find_neighbours(points[fitted], max(k, MAP_NEIGHBOURS))
-    clusters, tsne = np.zeros(len(points), int), np.empty((len(points), 2))
-    tsne[fitted] = tsne_map(points[fitted], seed, neighbours)
+    followed, clusters = leaders(points, fitted), np.zeros(len(points), int)
+    tsne = extended_map(tsne_map(points[fitted], seed, neighbours), followed)
     if cluster:
         options = params.model_dump(include={"resolution", "flavor", "n_iterations"})
-        clusters[fitted] = leiden(umap_weights(neighbours.nearest(k)), seed=seed, **options)
-    if len(rest):
-        followed = fitted[find_neighbours(points[fitted], _FOLLOWED, points[rest]).indices]
-        clusters[rest] = _most_common(clusters[followed])
-        # The median stays within one island, where the mean would fall between two.
-        tsne[rest] = np.median(tsne[followed], axis=1)
+        found = leiden(umap_weights(neighbours.nearest(k)), seed=seed, **options)
+        clusters = _most_common(found[followed])
     return clusters, (tsne - tsne.mean(0)) / np.maximum(tsne.std(0), 1e-12)
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import DEFAULT_BATCH_KEY, DEFAULT_LABEL_KEY, read_batches, read_labels
+from cellweave.inputs.columns import column_keys, read_batches
 from cellweave.inputs.count_checks import cell_totals, is_fractional
 from cellweave.inputs.counts import find_counts, gene_columns, is_gene
 from cellweave.inputs.genes import identifiers
@@ -28,15 +28,8 @@ def collect_cells(
 ) -> AnnData:
     """A new AnnData with the counts in X, quality figures in ``obs`` and a record in ``uns``."""
     counts = find_counts(adata, counts_layer, check=params.check_counts)
-    if batch_key is None and DEFAULT_BATCH_KEY in adata.obs:
-        batch_key = DEFAULT_BATCH_KEY
-    if label_key is None and DEFAULT_LABEL_KEY in adata.obs:
-        label_key = DEFAULT_LABEL_KEY
-    # A key that is absent from the record stands for None, which older readers cannot open.
-    given = {"batch_key": batch_key, "label_key": label_key}
-    keys = {name: key for name, key in given.items() if key not in (None, "none")}
+    keys = column_keys(adata.obs, batch_key, label_key)
     batches = read_batches(adata.obs, keys.get("batch_key"))
-    read_labels(adata.obs, keys.get("label_key"))
 
     genes = counts.var[is_gene(counts.var)]
     matrix = gene_columns(counts.matrix, counts.var)
@@ -68,7 +61,7 @@ def collect_cells(
     record = {
         "counts_slot": counts.slot,
         "notes": notes,
-        "batches_known": batch_key is not None,
+        "batches_known": batch_key is not None or "batch_key" in keys,
         **keys,
     }
     return assemble(counts.matrix, obs, counts.var, dict(adata.obsm), record)

@@ -1,7 +1,6 @@
 """Choosing the genes to model: those that vary within batches, and the markers."""
 
 import logging
-import warnings
 
 import numpy as np
 import pandas as pd
@@ -12,7 +11,13 @@ from cellweave.errors import InputError
 from cellweave.inputs.columns import rows_by_group
 from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import is_gene
-from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names, log_normalised
+from cellweave.inputs.genes import (
+    cells_per_gene,
+    counts_of,
+    dispersions,
+    gene_names,
+    log_normalised,
+)
 from cellweave.inputs.markers import MarkerPanel, match_markers
 from cellweave.inputs.record import RECORD, assemble, batches_of, notes_of
 from cellweave.methods.preprocess.params import PreprocessParams
@@ -87,19 +92,11 @@ def _variability_by_batch(
         detected = cells_per_gene(batch) > 0
         batch = log_normalised(batch, cell_totals(batch))[:, detected]
         try:
-            scores[detected, column] = _dispersions(batch, "cell_ranger")
+            scores[detected, column] = dispersions(batch, "cell_ranger")
         except ValueError:  # its quantile bins coincide when many genes have the same mean
-            scores[detected, column] = _dispersions(batch, "seurat")
+            scores[detected, column] = dispersions(batch, "seurat")
             fallbacks += 1
     note = (
         f"{fallbacks} batch(es) were too sparse for Cell Ranger's gene ranking and used Seurat's."
     )
     return pd.DataFrame(scores).replace([np.inf, -np.inf], np.nan), [note] if fallbacks else []
-
-
-def _dispersions(log_expression: sparse.csr_matrix, flavor: str) -> np.ndarray:
-    import scanpy as sc  # slow to import, and the pipeline registry loads this module
-
-    with warnings.catch_warnings(action="ignore"):
-        table = sc.pp.highly_variable_genes(AnnData(log_expression), flavor=flavor, inplace=False)
-    return table["dispersions_norm"].to_numpy()

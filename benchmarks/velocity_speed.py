@@ -1,0 +1,126 @@
+"""Velocity in turns with scvi-tools, and its peak memory: python -m benchmarks.velocity_speed
+
+The peer's training is scaled from a few epochs to the length of its kept complete run. In each
+comparison it gets whichever is faster of one thread and all.
+"""
+
+import os
+import tempfile
+import time
+import warnings
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import anndata as ad
+import numpy as np
+import pandas as pd
+import torch
+
+from benchmarks import cases, command, velocity, velovi
+from cellweave import VELOVI
+from cellweave.methods.velocity.params import VelocityParams
+from cellweave.methods.velocity.preparation import prepare
+from cellweave.methods.velocity.simulation import simulate_velocity
+
+TIMED_EPOCHS = 4
+STEP_CELLS, STEP_GENES, STEP_EPOCHS = 256, 1000, 3
+
+
+def seconds(work: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    with warnings.catch_warnings(action="ignore"):
+        work()
+    return time.perf_counter() - start
+
+
+def at_best_threads(measure: Callable[[], float]) -> float:
+    times = []
+    for threads in dict.fromkeys([1, torch.get_num_threads()]):
+        torch.set_num_threads(threads)
+        times.append(measure())
+    return min(times)
+
+
+def ours(cells: ad.AnnData, seed: int, **options: Any) -> VELOVI:
+    VELOVI.setup_anndata(cells)
+    model = VELOVI(cells, seed=seed, **options)
+    model.train(device="cpu")
+    return model
+
+
+def training(seed: int) -> tuple[float, float]:
+    adata = velocity.load("pancreas", seed)
+    cells, epochs = velovi.prepared(adata), velocity.peer_result("pancreas", 0)["epochs"]
+
+    def peer() -> float:
+        one, more = (velovi.trained(cells, seed, n)[1] for n in (1, 1 + TIMED_EPOCHS))
+        return one + (more - one) * (epochs - 1) / TIMED_EPOCHS
+
+    own_genes = prepare(adata, VelocityParams(), seed)[0]
+    return seconds(partial(ours, own_genes, seed)), at_best_threads(peer)
+
+
+def step(seed: int, **options: Any) -> tuple[float, float]:
+    """Ten minibatches an epoch, with nothing held out."""
+    rng = np.random.default_rng(seed)
+    layers = {name: rng.random((10 * STEP_CELLS, STEP_GENES), np.float32) for name in ("Ms", "Mu")}
+    cells = ad.AnnData(layers["Ms"], layers=layers)
+
+    def peer() -> float:
+        whole = {"train_size": 1.0, "early_stopping": False}
+        one, more = (velovi.trained(cells, seed, n, **whole)[1] for n in (1, 1 + STEP_EPOCHS))
+        return (more - one) / (10 * STEP_EPOCHS)
+
+    shape = {"batch_size": STEP_CELLS, "validation_fraction": 0, "max_steps": 10 * STEP_EPOCHS}
+    summary = ours(cells, seed, **shape, **options).training_summary
+    return summary["seconds"] / summary["steps"], at_best_threads(peer)
+
+
+def queries(seed: int) -> tuple[float, float]:
+    """The same four calls on the same genes. Their cost does not depend on the weights."""
+
+    def ask(model: Any) -> None:
+        model.get_velocity(n_samples=25)
+        model.get_latent_time(n_samples=25)
+        model.get_directional_uncertainty(n_samples=50)
+        model.get_permutation_scores("label")
+
+    cells = velovi.prepared(velocity.load("pancreas", seed))
+    cells.obs["label"] = cells.obs["label"].astype("category")
+    peer = velovi.trained(cells, seed, 1)[0]
+    return seconds(partial(ask, ours(cells, seed))), seconds(partial(ask, peer))
+
+
+def whole_command(source: Path) -> tuple[float, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
+        params = f"input={source},output={folder}/results,device=cpu"
+        return command.measured("-m", "kedro", "run", "--pipeline", "velocity", "--params", params)
+
+
+def commands() -> None:
+    report = "{}: {:.0f} s, {:.2f} GB".format
+    print(report("pancreas", *whole_command(cases.DATA / "pancreas_velocity.h5ad")), flush=True)
+    with tempfile.TemporaryDirectory() as folder:
+        adata = simulate_velocity(50_000, 1000, dynamic_share=1, seed=velocity.FIRST_SEED)
+        del adata.layers["true_velocity"]
+        adata.write_h5ad(source := Path(folder, "large.h5ad"))
+        print(report("50,000 x 1,000", *whole_command(source)), flush=True)
+
+
+def ratios() -> None:
+    for name, compare, seeds in [
+        ("training", training, cases.SEEDS),
+        ("one step", step, cases.SEEDS),
+        ("one step, preset=published", partial(step, preset="published"), cases.SEEDS[:1]),
+        ("queries", queries, cases.SEEDS[:1]),
+    ]:
+        own, peer = pd.DataFrame([compare(seed) for seed in seeds]).mean()
+        print(f"{name}: {own:.3f} s against {peer:.3f} s, {peer / own:.1f}x", flush=True)
+
+
+if __name__ == "__main__":
+    ratios()
+    commands()

@@ -1,0 +1,1 @@
+"""RNA velocity from spliced and unspliced counts."""

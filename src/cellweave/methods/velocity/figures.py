@@ -1,0 +1,66 @@
+"""Stream plots and phase portraits."""
+
+import numpy as np
+from matplotlib.figure import Figure
+from plotly import graph_objects as go
+
+from cellweave.graph.neighbours import find_neighbours
+from cellweave.report.figures import maps_by_group, panels, plain
+
+_GRID = 60
+_INK = "#1c2430"
+
+
+def streamlines(points: np.ndarray, arrows: np.ndarray) -> list[np.ndarray]:
+    """Lines that follow the local mean of the arrows, wherever there are cells."""
+    low, size = points.min(0), np.ptp(points, axis=0)
+    if not size.all():
+        return []
+    axis = np.linspace(0, 1, _GRID)
+    grid = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
+    near = find_neighbours((points - low) / size, max(10, len(points) // 50), grid)
+    reach = max(1.2 / _GRID, 0.4 / np.sqrt(len(points)))
+    weights = np.exp(-0.5 * (near.distances / (1.5 * reach)) ** 2)
+    field = np.einsum("gn,gnd->dg", weights, arrows[near.indices] / size)
+    field[:, near.distances[:, 2] > reach] = np.nan
+    u, v = np.ma.masked_invalid(field.reshape(2, _GRID, _GRID))
+    lines = Figure().subplots().streamplot(axis, axis, u, v, density=2, minlength=0.05).lines
+    return [low + line * size for line in lines.get_segments()]
+
+
+def stream_plot(
+    points: np.ndarray, lines: list[np.ndarray], groups: np.ndarray, title: str
+) -> go.Figure:
+    figure = maps_by_group({title: points}, groups, "Label")
+    figure.update_traces(marker={"size": 7, "opacity": 0.45}).update_layout(height=700)
+    if not lines:
+        return figure
+    gap = np.full((1, 2), np.nan)
+    quiet = {"showlegend": False, "hoverinfo": "skip"}
+    x, y = np.vstack([part for line in lines for part in (line, gap)]).astype(np.float32).T
+    figure.add_scatter(x=x, y=y, mode="lines", line={"color": _INK, "width": 1}, **quiet)
+    # Plotly turns each head away from the point before it, which is itself not drawn.
+    x, y = np.vstack([line[(len(line) - 1) // 2 :][:2] for line in lines]).astype(np.float32).T
+    heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 10] * len(lines), "color": _INK}
+    marker = heads | {"opacity": 1, "line_width": 0}
+    return figure.add_scatter(x=x, y=y, mode="markers", marker=marker, **quiet)
+
+
+def phase_portraits(
+    names: list[str], moments: np.ndarray, curves: np.ndarray, time: np.ndarray
+) -> go.Figure:
+    """``moments`` and ``curves`` are genes by layers (unspliced, spliced) by points."""
+    figure = panels([plain(name) for name in names], height=330, columns=3)
+    cells = {"color": time, "coloraxis": "coloraxis", "size": 3.5, "opacity": 0.7}
+    for number, ((u, s), curve) in enumerate(zip(moments, curves, strict=True)):
+        place = {"row": number // 3 + 1, "col": number % 3 + 1, "hoverinfo": "skip"}
+        figure.add_scatter(x=s, y=u, mode="markers", marker=cells, showlegend=False, **place)
+        phases = [("turning on", "solid"), ("turning off", "dash")]
+        for (name, dash), (y, x) in zip(phases, np.split(curve, 2, axis=-1), strict=True):
+            line = {"color": "#d55e00", "dash": dash, "width": 2.5}
+            shown = {"name": name, "legendgroup": name, "showlegend": number == 0}
+            figure.add_scatter(x=x, y=y, mode="lines", line=line, **shown, **place)
+    bar = {"title": "Latent time", "len": 0.7, "y": 0, "yanchor": "bottom"}
+    figure.update_layout(coloraxis={"colorscale": "Viridis", "colorbar": bar})
+    figure.update_yaxes(title="unspliced", title_standoff=4, col=1)
+    return figure.update_xaxes(title="spliced", title_standoff=4)

@@ -1,0 +1,77 @@
+"""Setting up the training loop for a VELOVI."""
+
+import math
+from typing import TYPE_CHECKING
+
+import numpy as np
+import torch
+
+from cellweave.methods.velocity.module import VELOVIModule
+from cellweave.methods.velocity.moment_table import MomentTable
+from cellweave.methods.velocity.objective import loss_terms
+from cellweave.training.device import seeded
+from cellweave.training.loop import Outcome, Schedule, Terms, fit
+from cellweave.training.minibatches import chunks, hold_out, shuffled
+from cellweave.training.optimiser import Adam, Group
+
+if TYPE_CHECKING:
+    from cellweave.methods.velocity.flow import Flow
+    from cellweave.methods.velocity.params import VELOVIParams
+
+_CHECKS = 20
+_WARM_UP_SHARE = 0.7
+
+
+def step_budget(n_cells: int) -> int:
+    """400 steps up to 3,000 cells, and 1,700 for a million."""
+    return max(400, round(54 * n_cells**0.25))
+
+
+def fit_velovi(
+    table: MomentTable,
+    flow: "Flow | None",
+    params: "VELOVIParams",
+    seed: int,
+    split: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Outcome:
+    """``split`` gives the training and held-out cells, which are otherwise drawn."""
+    module, rng = table.module, np.random.default_rng(seed)
+    training, held_out = split or hold_out(np.zeros(len(table)), params.validation_fraction, rng)
+    per_epoch = math.ceil(len(training) / params.batch_size)
+    steps = params.epochs * per_epoch if params.epochs else step_budget(len(table))
+    if params.max_steps:
+        steps = min(steps, params.max_steps) if params.epochs else params.max_steps
+    warm_up = round(_WARM_UP_SHARE * steps)
+    if params.kl_warmup_epochs is not None:
+        warm_up = params.kl_warmup_epochs * per_epoch
+    guide = [torch.from_numpy(part).to(module.device) for part in flow or ()]
+
+    def loss_at(cells: np.ndarray, step: int) -> Terms:
+        rough = guide[0][cells] @ guide[1] if guide else None
+        kl_weight = min(1, step / warm_up) if warm_up else 1
+        return loss_terms(module, table[cells], rough, kl_weight, params)
+
+    schedule = Schedule(
+        steps=steps,
+        steps_per_epoch=per_epoch,
+        check_every=per_epoch if params.is_published else math.ceil(steps / _CHECKS),
+        settled_at=warm_up if params.early_stopping else steps,
+        patience=params.patience,
+        decay="constant" if params.is_published else "cosine",
+    )
+    minibatches = shuffled(training, params.batch_size, rng)
+    checks = chunks(held_out, params.batch_size)
+    with seeded(seed, module.device):
+        return fit(module, _optimiser(module, params), loss_at, minibatches, checks, schedule)
+
+
+def _optimiser(module: VELOVIModule, params: "VELOVIParams") -> Adam:
+    rate, decay, clip = params.learning_rate, params.weight_decay, params.gradient_clip
+    if params.is_published:
+        everything = Group(list(module.parameters()), rate, decay)
+        return Adam([everything], clip=clip, decoupled=True, beta2=0.999)
+    # These are not multiplied by an input, so each must travel further than a network weight.
+    of_genes = list(module.parameters(recurse=False))
+    networks = [weights for child in module.children() for weights in child.parameters()]
+    groups = [Group(networks, rate, decay), Group(of_genes, 3 * rate, 0)]
+    return Adam(groups, clip=clip, decoupled=True, beta2=0.99)

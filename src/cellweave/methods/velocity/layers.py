@@ -1,0 +1,92 @@
+"""Finding and checking a file's spliced and unspliced layers."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.count_checks import invalid_values, signs_of_transformation
+from cellweave.inputs.counts import as_csr
+from cellweave.inputs.genes import counts_of, gene_names
+from cellweave.methods.velocity.params import CellParams
+
+COUNTS = ("spliced", "unspliced")
+MOMENTS = ("Ms", "Mu")
+MIN_CELLS = 30
+# kb-python calls them mature and nascent.
+_ALIASES = {"spliced": ("spliced", "mature"), "unspliced": ("unspliced", "nascent")}
+
+
+def find_layers(
+    adata: AnnData, params: CellParams, *, check: bool = True, afresh: bool = False
+) -> dict[str, str]:
+    """The file's name for each of ``COUNTS`` and ``MOMENTS`` that it has as a complete pair.
+
+    Its moments are ignored if counts are named, or are there to be smoothed ``afresh``.
+    """
+    have = [name for name in adata.layers if name is not None]
+    given = dict(zip(COUNTS, (params.spliced_layer, params.unspliced_layer), strict=True))
+    found = {}
+    for role, name in given.items():
+        if name is not None:
+            _require(adata, name)
+        spellings = (n for alias in _ALIASES[role] for n in have if n.lower() == alias)
+        found[role] = name or (role if role in have else next(spellings, ""))
+    names = found if all(found.values()) else {}
+    afresh = afresh or params.embedding is not None
+    if set(MOMENTS) <= set(have) and not (any(given.values()) or (names and afresh)):
+        names = names | {name: name for name in MOMENTS}
+    if not names:
+        absent = " or ".join(role for role, name in found.items() if not name)
+        raise InputError(
+            f"The data has no {absent} layer: its {adata.n_obs:,} cells and {adata.n_vars:,} genes "
+            f"have the layers {listing(have)}. Count with velocyto, STARsolo or kb-python, or name "
+            "the layers with spliced_layer and unspliced_layer."
+        )
+    for role, name in names.items():
+        if problem := _problem(adata, name, is_counts=check and MOMENTS[0] not in names):
+            raise InputError(
+                f"The {role} layer {name!r} {problem}, so 0 of {adata.n_vars:,} genes can be used "
+                f"in its {adata.n_obs:,} cells. Supply raw counts, or moments as Ms and Mu. "
+                "preprocess.check_counts=false accepts values that only look transformed."
+            )
+    if len(set(names.values())) < len(names):
+        raise InputError("spliced_layer and unspliced_layer name the same layer.")
+    return names
+
+
+def read_layer(adata: AnnData, name: str, var: pd.DataFrame | None = None) -> sparse.csr_matrix:
+    """Float32 values for each distinct gene, as ``var`` or else ``adata`` names them."""
+    var = adata.var if var is None else var
+    return counts_of(as_csr(values_of(adata, name)), var, gene_names(var).dropna())
+
+
+def values_of(adata: AnnData, name: str) -> Any:
+    return adata.X if name == "X" else adata.layers[name]
+
+
+def _problem(adata: AnnData, name: str, *, is_counts: bool) -> str | None:
+    matrix = as_csr(values_of(adata, name))
+    problem = invalid_values(matrix, adata.obs_names, adata.var_names)
+    return problem or (signs_of_transformation(matrix) if is_counts else None)
+
+
+def check_moments(adata: AnnData, *names: str) -> None:
+    for name in names:
+        _require(adata, name)
+        values = values_of(adata, name)
+        if not adata.n_obs or not np.isfinite([values.min(), values.max()]).all():
+            raise InputError(f"The layer {name!r} is empty, or holds NaN or infinite values.")
+        if not values.max() > 0:
+            raise InputError(f"The layer {name!r} holds no positive value.")
+    if len(set(names)) < len(names):
+        raise InputError("spliced_layer and unspliced_layer name the same layer.")
+
+
+def _require(adata: AnnData, name: str) -> None:
+    have = [name for name in adata.layers if name is not None] + ["X"] * (adata.X is not None)
+    if name not in have:
+        raise InputError(f"There is no layer {name!r}. The data holds {listing(have)}.")

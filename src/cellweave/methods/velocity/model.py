@@ -1,0 +1,383 @@
+"""VELOVI on AnnData, with the method names and results of scvi-tools' class."""
+
+import logging
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import pandas as pd
+import torch
+from anndata import AnnData
+from joblib import cpu_count
+from scipy import sparse
+from torch import Tensor
+
+from cellweave.errors import DivergenceError, InputError, listing
+from cellweave.graph.maps import sample_rows
+from cellweave.inputs.columns import UNLABELLED, read_labels, rows_by_group
+from cellweave.inputs.counts import Counts
+from cellweave.inputs.gene_matching import align_genes
+from cellweave.inputs.record import assemble
+from cellweave.methods.velocity import posterior
+from cellweave.methods.velocity.fitting import fit_velovi
+from cellweave.methods.velocity.flow import rough_flow
+from cellweave.methods.velocity.layers import MOMENTS, check_moments, values_of
+from cellweave.methods.velocity.module import STATES, VELOVIModule
+from cellweave.methods.velocity.moment_table import MomentTable, dense
+from cellweave.methods.velocity.params import (
+    PreparationParams,
+    TrainingParams,
+    VELOVIParams,
+    model_preset,
+)
+from cellweave.methods.velocity.peer_arguments import training_arguments
+from cellweave.methods.velocity.permutation import permutation_scores, shuffled_within
+from cellweave.methods.velocity.posterior import Draws
+from cellweave.methods.velocity.preparation import prepare, recipe_of
+from cellweave.methods.velocity.query import Genes, Query, Rows, Table
+from cellweave.methods.velocity.steady_state import fit_steady_state
+from cellweave.model import Model
+from cellweave.options import DEFAULT_SEED
+from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
+
+logger = logging.getLogger(__name__)
+
+_SAMPLED_CELLS = 5000
+_WAITING_CHUNKS = 100
+
+
+class Summary(NamedTuple):
+    velocity: np.ndarray
+    time: np.ndarray
+    uncertainty: pd.DataFrame
+
+
+class VELOVI(Model):
+    """Splicing kinetics for each gene, and a posterior over where each cell is in them.
+
+    ``options`` are the model options of the ``velocity`` pipeline, with the same defaults; they
+    beat ``preset``. It returns velocities even for cells that are not changing: the pipeline's
+    verdict says whether to trust them. A query's ``batch_size`` and ``n_jobs`` change nothing.
+    """
+
+    _SETUP = "cellweave_velovi"
+    module: VELOVIModule
+
+    def __init__(
+        self,
+        adata: AnnData,
+        n_hidden: int | None = None,
+        n_latent: int | None = None,
+        n_layers: int | None = None,
+        dropout_rate: float | None = None,
+        *,
+        preset: str | None = None,
+        seed: int = DEFAULT_SEED,
+        **options: Any,
+    ) -> None:
+        setup = self._setup_of(adata)
+        shape = {"n_hidden": n_hidden, "n_latent": n_latent, "n_layers": n_layers}
+        given = shape | {"dropout_rate": dropout_rate}
+        options |= {name: value for name, value in given.items() if value is not None}
+        self._description = {
+            "params": VELOVIParams.parse(model_preset(preset) | options).model_dump(),
+            "seed": int(seed),
+            "preprocessing": recipe_of(adata),
+            "layers": [setup["spliced"], setup["unspliced"]],
+            "batch_key": None,
+            "genes": adata.var_names.tolist(),
+            "batches": [],
+            "training": None,
+            "history": [],
+        }
+        self.adata = self._training_data = adata
+        self.module = self._new_module()
+
+    @staticmethod
+    def preprocess(adata: AnnData, *, seed: int = DEFAULT_SEED, **options: Any) -> AnnData:
+        """New cells with the scaled ``Ms`` and ``Mu`` of the genes that can be fitted.
+
+        ``options`` are the pipeline's for layers, moments and genes.
+        """
+        return prepare(adata, PreparationParams.parse(options), seed)[0]
+
+    @staticmethod
+    def setup_anndata(
+        adata: AnnData, spliced_layer: str = MOMENTS[0], unspliced_layer: str = MOMENTS[1]
+    ) -> None:
+        """Check ``adata``, and note in its ``uns`` where the moments are, in whatever units."""
+        check_moments(adata, spliced_layer, unspliced_layer)
+        if not adata.var_names.is_unique:
+            repeated = adata.var_names[adata.var_names.duplicated()].unique()
+            raise InputError(
+                f"The genes {listing(repeated)} are repeated. Make their names unique."
+            )
+        adata.uns[VELOVI._SETUP] = {"spliced": spliced_layer, "unspliced": unspliced_layer}
+
+    @sharing_cores(cpu_count())
+    def train(self, *peers: Any, **options: Any) -> None:
+        """Fit the model. Give ``device`` and training options, or scvi-tools' arguments.
+
+        After divergence or Ctrl-C, the model holds the last weights that were good.
+        """
+        device, split, options = training_arguments(peers, options)
+        self._set_training_options(TrainingParams.parse(options).model_dump(exclude_unset=True))
+        table, target = self._table(None), choose_device(device)
+        params, seed = self.params, self._description["seed"]
+        is_new = self._description["training"] is None
+        if is_new:
+            self._set_units(table)
+        sample = table[sample_rows(len(table), seed, _SAMPLED_CELLS)].cpu()
+        slope = fit_steady_state(sample[:, 1].numpy(), sample[:, 0].numpy()).slope
+        if is_new:
+            start = torch.from_numpy(slope).float() if params.gamma_init_data else None
+            self.module.start_from_data(sample, start)
+        flow = rough_flow(table, sample.numpy(), slope, seed) if params.flow_weight else None
+        self.module.to(target)
+        self._description["training"] = {"device": device_name(target)}
+        logger.info(
+            "Training on %s: %d cells, %d genes.", device_name(target), *table.spliced.shape
+        )
+        try:
+            summary = vars(fit_velovi(table, flow, params, seed, split)).copy()
+        except DivergenceError as error:
+            error.last_good = self.to_checkpoint()
+            raise
+        self._description["history"] = summary.pop("history")
+        self._description["training"] |= summary
+
+    @property
+    def params(self) -> VELOVIParams:
+        return VELOVIParams.parse(self._description["params"])
+
+    def get_latent_representation(
+        self,
+        adata: AnnData | None = None,
+        indices: Rows = None,
+        give_mean: bool = True,
+        mc_samples: int = 5000,
+        batch_size: int | None = None,
+        return_dist: bool = False,
+    ) -> Any:
+        """Each cell's posterior mean, one draw, or with ``return_dist`` its mean and variance."""
+        query = self._query(adata, indices)
+        mean, log_variance = posterior.encode(query.table, query.rows)
+        if return_dist:
+            return mean, np.exp(log_variance)
+        if give_mean:
+            return mean
+        noise = torch.randn(mean.shape, generator=self._generator).numpy()
+        return mean + np.exp(log_variance / 2) * noise
+
+    def get_velocity(
+        self,
+        adata: AnnData | None = None,
+        indices: Rows = None,
+        gene_list: Genes = None,
+        n_samples: int = 1,
+        n_samples_overall: int | None = None,
+        batch_size: int | None = None,
+        return_mean: bool = True,
+        return_numpy: bool | None = None,
+        velo_statistic: Literal["mean", "max"] = "mean",
+        velo_mode: Literal["spliced", "unspliced"] = "spliced",
+        clip: bool = True,
+    ) -> Table:
+        """Cells by genes, in the layer's units; with ``clip``, no loss exceeds the cell's level."""
+        _check_choice("velo_statistic", velo_statistic, "mean", "max")
+        _check_choice("velo_mode", velo_mode, "spliced", "unspliced")
+        query = self._query(adata, indices, gene_list, n_samples, return_mean, n_samples_overall)
+
+        def velocity(draws: Draws) -> Tensor:
+            values = query.reduced(draws.velocity(velo_statistic, velo_mode))
+            return draws.clipped(values, velo_mode) if clip else values
+
+        return query.named(query.gather(velocity), return_numpy)
+
+    def get_latent_time(
+        self,
+        adata: AnnData | None = None,
+        indices: Rows = None,
+        gene_list: Genes = None,
+        time_statistic: Literal["mean", "max"] = "mean",
+        n_samples: int = 1,
+        n_samples_overall: int | None = None,
+        batch_size: int | None = None,
+        return_mean: bool = True,
+        return_numpy: bool | None = None,
+    ) -> Table:
+        """Cells by genes: the time since each gene turned on, from 0 to ``t_max``."""
+        _check_choice("time_statistic", time_statistic, "mean", "max")
+        query = self._query(adata, indices, gene_list, n_samples, return_mean, n_samples_overall)
+        return query.named(query.of(lambda d: d.decoded.time(time_statistic)), return_numpy)
+
+    def get_state_assignment(
+        self,
+        adata: AnnData | None = None,
+        indices: Rows = None,
+        gene_list: Genes = None,
+        hard_assignment: bool = False,
+        n_samples: int = 20,
+        batch_size: int | None = None,
+        return_mean: bool = True,
+        return_numpy: bool | None = None,
+    ) -> tuple[Table, list[str]]:
+        """Cells by genes by states, or a table of the likeliest; and the states' names."""
+        query = self._query(adata, indices, gene_list, n_samples, return_mean)
+        if hard_assignment and return_mean:
+            likeliest = query.gather(lambda d: d.decoded.weights.mean(0).argmax(-2).byte())
+            return query.named(np.array(STATES, object)[likeliest], False), list(STATES)
+        return query.of(lambda d: d.decoded.weights).swapaxes(-1, -2), list(STATES)
+
+    def get_expression_fit(
+        self,
+        adata: AnnData | None = None,
+        indices: Rows = None,
+        gene_list: Genes = None,
+        n_samples: int = 1,
+        batch_size: int | None = None,
+        return_mean: bool = True,
+        return_numpy: bool | None = None,
+        restrict_to_latent_dim: int | None = None,
+    ) -> tuple[Table, Table]:
+        """The fitted spliced and unspliced levels, in the layers' units."""
+        if restrict_to_latent_dim not in (None, *range(self.params.n_latent)):
+            raise InputError(f"restrict_to_latent_dim must be 0 to {self.params.n_latent - 1}.")
+        query = self._query(adata, indices, gene_list, n_samples, return_mean)
+        module = self.module
+        both = query.of(
+            lambda d: d.decoded.fit() * module.span + module.low, restrict_to_latent_dim
+        )
+        return query.named(both[..., 1, :], return_numpy), query.named(
+            both[..., 0, :], return_numpy
+        )
+
+    def get_gene_likelihood(
+        self,
+        adata: AnnData | None = None,
+        indices: Rows = None,
+        gene_list: Genes = None,
+        n_samples: int = 1,
+        batch_size: int | None = None,
+        return_mean: bool = True,
+        return_numpy: bool | None = None,
+    ) -> np.ndarray:
+        """Cells by genes: the log density of both layers, each scaled from 0 to 1."""
+        query = self._query(adata, indices, gene_list, n_samples, return_mean)
+        return query.of(lambda draws: draws.decoded.log_likelihood(draws.moments))
+
+    @torch.no_grad()
+    def get_rates(self) -> dict[str, np.ndarray]:
+        """For layers scaled from 0 to 1. Without time-dependent transcription, two are zero."""
+        self._require_training()
+        rates, zeros = self.module.rates._asdict().items(), torch.zeros(len(self.genes))
+        return {
+            name: (zeros if rate is None else rate).cpu().numpy().copy() for name, rate in rates
+        }
+
+    @torch.no_grad()
+    def get_kinetics(self) -> pd.DataFrame:
+        """For each gene, the rates that were fitted and the time at which it turns off."""
+        rates = {name: values for name, values in self.get_rates().items() if values.any()}
+        switch_time = self.module.switch_time.cpu().numpy()
+        return pd.DataFrame(rates, self.genes).assign(switch_time=switch_time)
+
+    def get_loadings(self) -> pd.DataFrame:
+        """Genes by latent dimensions, for a model with ``linear_decoder=True``."""
+        self._require_training()
+        return pd.DataFrame(self.module.get_loadings(), self.genes).add_prefix("Z_")
+
+    def get_directional_uncertainty(
+        self,
+        adata: AnnData | None = None,
+        n_samples: int = 50,
+        gene_list: Genes = None,
+        n_jobs: int = -1,
+    ) -> tuple[pd.DataFrame, np.ndarray]:
+        """How far each cell's sampled velocities scatter, and their cosines with the mean."""
+        query = self._query(adata, None, gene_list, n_samples)
+        parts = []
+        query.for_each(lambda draws: parts.append(query.cosines(draws, draws.velocity())))
+        cosines = np.concatenate(parts)
+        return pd.DataFrame(posterior.directional_statistics(cosines), query.cells), cosines
+
+    def summarise(self, adata: AnnData | None = None, n_samples: int = 50) -> Summary:
+        """Velocity, latent time and directional uncertainty, from one set of draws."""
+        query = self._query(adata, None, None, n_samples)
+        velocity, time = (np.empty((len(query.cells), len(query.genes)), np.float32) for _ in "vt")
+        spreads, waiting = [], []
+
+        def store(draws: Draws) -> None:
+            sampled = draws.velocity()
+            velocity[draws.places] = query.chosen(draws.clipped(sampled.mean(0))).cpu().numpy()
+            time[draws.places] = query.chosen(draws.decoded.time().mean(0)).cpu().numpy()
+            waiting.append(query.cosines(draws, sampled))
+            if len(waiting) == _WAITING_CHUNKS or draws.places.stop == len(velocity):
+                spreads.append(pd.DataFrame(posterior.directional_statistics(np.vstack(waiting))))
+                waiting.clear()
+
+        query.for_each(store)
+        return Summary(velocity, time, pd.concat(spreads).set_axis(query.cells))
+
+    @sharing_cores(cpu_count())
+    def get_permutation_scores(
+        self, labels_key: str, adata: AnnData | None = None
+    ) -> tuple[pd.DataFrame, AnnData]:
+        """Genes by cell types, high where a gene is dynamic; and the cells, shuffled by type."""
+        self._require_training()
+        cells, table = self._chosen(adata), self._table(adata)
+        labels = read_labels(cells.obs, labels_key, "labels_key")
+        groups = [rows for rows in rows_by_group(labels) if labels[rows[0]] != UNLABELLED]
+        if not groups:
+            raise InputError(f"Column {labels_key!r} holds no labels.")
+        shuffled = shuffled_within(table, groups, self._description["seed"])
+        types = cells.obs[labels_key].iloc[[rows[0] for rows in groups]].tolist()
+        scores = pd.DataFrame(permutation_scores(table, shuffled, groups), self.genes, types)
+        result = assemble(cells.X, cells.obs, cells.var, dict(cells.obsm), {})
+        layers = dict(zip(self._layers(cells), (shuffled.spliced, shuffled.unspliced), strict=True))
+        result.X = layers.pop("X", result.X)
+        result.layers.update(layers)
+        result.uns = {key: cells.uns[key] for key in cells.uns.keys() & {self._SETUP}}
+        return scores[table.columns >= 0], result
+
+    @cached_property
+    def _generator(self) -> torch.Generator:
+        """Each call draws anew, and the same calls on the same model draw the same."""
+        return torch.Generator().manual_seed(self._description["seed"])
+
+    def _new_module(self) -> VELOVIModule:
+        with seeded(self._description["seed"], torch.device("cpu")):
+            return VELOVIModule(len(self.genes), self.params).eval()
+
+    def _layers(self, cells: AnnData) -> list[str]:
+        setup = cells.uns.get(self._SETUP)
+        return [setup["spliced"], setup["unspliced"]] if setup else self._description["layers"]
+
+    def _table(self, adata: AnnData | None) -> MomentTable:
+        cells = self._chosen(adata)
+        names = self._layers(cells)
+        check_moments(cells, *names)
+        found = cells.var_names
+        if not found.equals(self.genes):
+            nothing = Counts(sparse.csr_matrix((0, cells.n_vars)), cells.var, "")
+            found = align_genes(nothing, self.genes).names
+        first = pd.Series(np.arange(len(found)), found)[~found.duplicated()]
+        columns = first.reindex(self.genes, fill_value=-1).to_numpy()
+        spliced, unspliced = (values_of(cells, name) for name in names)
+        return MomentTable(self.module, unspliced, spliced, columns)
+
+    def _set_units(self, table: MomentTable) -> None:
+        layers = table.unspliced, table.spliced
+        low = np.stack([dense(layer.min(0)).ravel() for layer in layers])
+        span = np.stack([dense(layer.max(0)).ravel() for layer in layers]) - low
+        self.module.low.copy_(torch.from_numpy(low))
+        self.module.span.copy_(torch.from_numpy(np.where(span > 0, span, 1)))
+
+    def _query(self, adata: AnnData | None, *question: Any) -> Query:
+        self._require_training()
+        return Query.about(self._chosen(adata), self._table(adata), self._generator, *question)
+
+
+def _check_choice(name: str, value: str, *choices: str) -> None:
+    if value not in choices:
+        raise InputError(f"{name} must be one of {listing(choices)}, not {value!r}.")

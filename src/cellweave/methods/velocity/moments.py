@@ -1,0 +1,67 @@
+"""Counts, normalised by cell and averaged over each cell's neighbours."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+from scipy import sparse
+
+from cellweave.graph.maps import principal_components
+from cellweave.graph.neighbours import Neighbours
+from cellweave.inputs.count_checks import cell_totals
+from cellweave.inputs.genes import dispersions
+
+_CHUNK_GENES = 128
+
+
+class Scale(NamedTuple):
+    """What takes each gene of a layer to the range from 0 to 1."""
+
+    low: np.ndarray
+    span: np.ndarray
+
+    @classmethod
+    def of(cls, values: np.ndarray) -> "Scale":
+        return cls(values.min(0), np.ptp(values, axis=0))
+
+    def apply(self, values: np.ndarray) -> np.ndarray:
+        return ((values - self.low) / np.where(self.span > 0, self.span, 1)).astype(np.float32)
+
+
+def shared_counts(spliced: sparse.csr_matrix, unspliced: sparse.csr_matrix) -> np.ndarray:
+    """Each gene's counts in the cells that have both forms of it."""
+    return cell_totals((spliced.multiply(unspliced > 0) + unspliced.multiply(spliced > 0)).T)
+
+
+def normalised(counts: sparse.csr_matrix, totals: np.ndarray, depth: float) -> sparse.csr_matrix:
+    """``counts``, as if each cell's total were ``depth``."""
+    factors = (depth / np.where(totals > 0, totals, depth)).astype(np.float32)
+    return (sparse.diags(factors) @ counts).tocsr()
+
+
+def most_variable(spliced: sparse.csr_matrix, n: int | None) -> np.ndarray:
+    """The columns of the ``n`` genes with the highest dispersion for their mean."""
+    if n is None or n >= spliced.shape[1]:
+        return np.arange(spliced.shape[1])
+    scores = np.nan_to_num(dispersions(spliced.log1p(), "seurat"), nan=-np.inf)
+    return np.sort(np.argsort(-scores, kind="stable")[:n])
+
+
+def expression_space(spliced: sparse.csr_matrix, n_pcs: int, seed: int) -> np.ndarray:
+    return principal_components(spliced.log1p(), seed, n_pcs).astype(np.float32)
+
+
+def averaging(neighbours: Neighbours) -> sparse.csr_matrix:
+    """Rows that average a cell, its neighbours, and the cells whose neighbour it is."""
+    links = neighbours.matrix(np.ones(neighbours.indices.shape, np.float32))
+    links = (links + links.T + sparse.identity(links.shape[0], np.float32)).sign()
+    return normalised(links, cell_totals(links), 1)
+
+
+def in_gene_chunks(
+    layers: list[sparse.csr_matrix], average: sparse.csr_matrix | None
+) -> Iterator[list[np.ndarray]]:
+    """Dense moments, a few genes at a time. Without ``average``, the layers are moments already."""
+    for start in range(0, layers[0].shape[1], _CHUNK_GENES):
+        parts = [layer[:, start : start + _CHUNK_GENES].toarray() for layer in layers]
+        yield parts if average is None else [average @ part for part in parts]

@@ -1,0 +1,113 @@
+"""One question to a trained model: which cells, genes and draws, and the shape of the answer."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Self, TypeAlias
+
+import numpy as np
+import pandas as pd
+import torch
+from anndata import AnnData
+from joblib import cpu_count
+from torch import Tensor
+
+from cellweave.errors import InputError, listing
+from cellweave.methods.velocity import posterior
+from cellweave.methods.velocity.moment_table import MomentTable
+from cellweave.methods.velocity.posterior import Draws
+from cellweave.training.device import sharing_cores
+
+Rows = Sequence[int] | np.ndarray | None
+Genes = Sequence[str] | None
+Table: TypeAlias = pd.DataFrame | np.ndarray
+
+
+@dataclass(frozen=True)
+class Query:
+    table: MomentTable
+    generator: torch.Generator
+    rows: np.ndarray
+    cells: pd.Index
+    # The module's number for each gene, which are in the order of the data.
+    columns: np.ndarray
+    genes: pd.Index
+    n_samples: int
+    as_mean: bool
+
+    @classmethod
+    def about(
+        cls,
+        adata: AnnData,
+        table: MomentTable,
+        generator: torch.Generator,
+        indices: Rows = None,
+        gene_list: Genes = None,
+        n_samples: int = 1,
+        return_mean: bool = True,
+        n_samples_overall: int | None = None,
+    ) -> Self:
+        if n_samples < 1:
+            raise InputError(f"n_samples must be 1 or more, not {n_samples}.")
+        rows = np.atleast_1d(np.arange(adata.n_obs)[slice(None) if indices is None else indices])
+        if not len(rows):
+            raise InputError("indices selects no cells.")
+        if n_samples_overall is not None:
+            rows = rows[torch.randint(len(rows), (n_samples_overall,), generator=generator).numpy()]
+        columns = np.argsort(table.columns)[np.count_nonzero(table.columns < 0) :]
+        genes = adata.var_names[table.columns[columns]]
+        if gene_list is not None:
+            wanted = pd.Index([gene_list] if isinstance(gene_list, str) else list(gene_list))
+            if len(unknown := wanted.difference(genes)) or wanted.empty:
+                raise InputError(
+                    f"gene_list must hold fitted genes. Not fitted: {listing(unknown)}."
+                )
+            columns, genes = columns[genes.isin(wanted)], genes[genes.isin(wanted)]
+        as_mean = return_mean or n_samples == 1
+        return cls(
+            table, generator, rows, adata.obs_names[rows], columns, genes, n_samples, as_mean
+        )
+
+    @sharing_cores(cpu_count())
+    @torch.no_grad()
+    def for_each(self, visit: Callable[[Draws], Any], only_dimension: int | None = None) -> None:
+        table, rows = self.table, self.rows
+        for draws in posterior.draw(table, rows, self.n_samples, self.generator, only_dimension):
+            visit(draws)
+
+    def gather(
+        self, quantity: Callable[[Draws], Tensor], only_dimension: int | None = None
+    ) -> np.ndarray:
+        """All cells' values of a ``quantity`` that is already reduced, and ends in genes."""
+        result: list[np.ndarray] = []
+        draws_axis = () if self.as_mean else (self.n_samples,)
+
+        def store(draws: Draws) -> None:
+            values = self.chosen(quantity(draws)).cpu().numpy()
+            if not result:
+                shape = (*draws_axis, len(self.rows), *values.shape[len(draws_axis) + 1 :])
+                result.append(np.empty(shape, values.dtype))
+            result[0][(slice(None),) * len(draws_axis) + (draws.places,)] = values
+
+        self.for_each(store, only_dimension)
+        return result[0]
+
+    def of(
+        self, quantity: Callable[[Draws], Tensor], only_dimension: int | None = None
+    ) -> np.ndarray:
+        return self.gather(lambda draws: self.reduced(quantity(draws)), only_dimension)
+
+    def reduced(self, by_draw: Tensor) -> Tensor:
+        return by_draw.mean(0) if self.as_mean else by_draw
+
+    def chosen(self, by_gene: Tensor) -> Tensor:
+        is_all = np.array_equal(self.columns, np.arange(by_gene.shape[-1]))
+        return by_gene if is_all else by_gene[..., self.columns]
+
+    def cosines(self, draws: Draws, velocities: Tensor) -> np.ndarray:
+        return posterior.cosines_with_mean(self.chosen(draws.clipped(velocities))).cpu().numpy()
+
+    def named(self, values: np.ndarray, return_numpy: bool | None) -> Table:
+        """Several draws do not fit in a table."""
+        if return_numpy or not self.as_mean:
+            return values
+        return pd.DataFrame(values, self.cells, self.genes, copy=False)

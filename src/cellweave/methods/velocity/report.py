@@ -1,0 +1,136 @@
+"""The report of ``velocity`` and ``velocity_predict``."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from cellweave.graph.maps import sample_rows
+from cellweave.inputs.genes import gene_symbols
+from cellweave.inputs.record import labels_of, notes_of
+from cellweave.methods.velocity.figures import phase_portraits, stream_plot, streamlines
+from cellweave.methods.velocity.model import VELOVI
+from cellweave.methods.velocity.moment_table import dense
+from cellweave.methods.velocity.trust import Evidence
+from cellweave.methods.velocity.verdict import CHECKS
+from cellweave.report.figures import maps_by_value, training_curves
+from cellweave.report.page import Section
+
+_SHOWN_CELLS, _STREAM_CELLS, _PORTRAIT_CELLS = 5000, 20_000, 1500
+_PORTRAITS, _CURVE_POINTS = 6, 60
+_TERMS = {
+    "reconstruction": "Reconstruction",
+    "latent_kl": "Latent KL",
+    "state_kl": "State KL",
+    "switch": "Switch penalty",
+    "flow": "Distance from the pooled flow",
+    "loss": "Total loss",
+}
+_TRANSITION_COLUMNS = {
+    "source": "From",
+    "target": "To",
+    "map": "On the map",
+    "steady_state_map": "Steady-state model",
+    "space": "In the smoothing space",
+    "steady_state_space": "Steady-state model there",
+}
+
+
+def summarise(cells: AnnData, evidence: Evidence) -> dict[str, Any]:
+    summary = {"cells": cells.n_obs, "genes": cells.n_vars, "checks": evidence.scores}
+    if len(scored := evidence.transitions.dropna()):
+        summary["cbdir"] = scored.mean(numeric_only=True).to_dict()
+    return summary | {"verdict_fits_seconds": evidence.refit_seconds}
+
+
+def sections(model: VELOVI, cells: AnnData, evidence: Evidence, seed: int) -> list[Section]:
+    return [
+        _checks(evidence.scores),
+        *_maps(cells, seed),
+        _transitions(evidence.transitions),
+        _portraits(model, cells, evidence.permutation, seed),
+        Section("Cells and genes", notes_of(cells)),
+    ]
+
+
+def training_section(model: VELOVI) -> Section:
+    about = "{steps:,} steps took {seconds:.1f} s on {device}.".format(**model.training_summary)
+    return Section("Training", [about], figures=[training_curves(model.history, _TERMS)])
+
+
+def _checks(scores: dict[str, float]) -> Section:
+    rows = [
+        [c.title, f"{scores[name]:.2f}", c.result(scores[name]), c.passes_from, c.meaning]
+        for name, c in CHECKS.items()
+    ]
+    columns = ["Check", "Score", "Result", "Passes from", "Meaning"]
+    return Section("Checks", table=pd.DataFrame(rows, columns=columns))
+
+
+def _maps(cells: AnnData, seed: int) -> list[Section]:
+    key = cells.uns["velocity_params"]["map"]
+    points, arrows = (
+        dense(cells.obsm[name])[:, :2] for name in (key, f"velocity_{key.removeprefix('X_')}")
+    )
+    many, rows = (sample_rows(cells.n_obs, seed, most) for most in (_STREAM_CELLS, _SHOWN_CELLS))
+    lines = streamlines(points[many], arrows[many])
+    shown, obs = points[rows], cells.obs.iloc[rows]
+    angles = np.degrees(np.arccos(obs["directional_cosine_sim_mean"].to_numpy()))
+    return [
+        Section(
+            "Direction",
+            ["Lines follow the mean arrow of nearby cells. Any data gives lines, even noise."],
+            figures=[stream_plot(shown, lines, labels_of(cells)[rows], key)],
+        ),
+        Section(
+            "Time and uncertainty",
+            [
+                "Latent time orders the cells along the arrows, and has no unit. Uncertainty is "
+                "the angle between a cell's sampled velocities and their mean."
+            ],
+            figures=[
+                maps_by_value({"Latent time": shown}, obs["latent_time"].to_numpy(), "Time"),
+                maps_by_value({"Uncertainty": shown}, angles, "Degrees", np.quantile(angles, 0.99)),
+            ],
+            columns=2,
+        ),
+    ]
+
+
+def _transitions(table: pd.DataFrame) -> Section:
+    if table.empty:
+        about = "None was named. The option transitions takes labels, as in Stem>Progenitor."
+        return Section("Known transitions", [about])
+    if len(table) > 1:
+        mean = table.mean(numeric_only=True).to_dict() | {"source": "Mean", "target": ""}
+        table = pd.concat([table, pd.DataFrame([mean])])
+    shown = table[list(_TRANSITION_COLUMNS)].rename(columns=_TRANSITION_COLUMNS)
+    about = (
+        "CBDir is the mean cosine between arrows and the steps that cross a boundary: above 0 is "
+        "the right way. Training saw neither labels nor transitions."
+    )
+    return Section("Known transitions", [about], shown.map(_as_text))
+
+
+def _as_text(value: str | float) -> str:
+    if isinstance(value, str):
+        return value
+    return "not neighbours" if np.isnan(value) else f"{value:.2f}"
+
+
+def _portraits(model: VELOVI, cells: AnnData, permutation: pd.DataFrame, seed: int) -> Section:
+    top = permutation.max(axis=1).nlargest(_PORTRAITS).index
+    rows, columns = (
+        sample_rows(cells.n_obs, seed, _PORTRAIT_CELLS),
+        cells.var_names.get_indexer(top),
+    )
+    moments = np.stack([cells.layers[name][np.ix_(rows, columns)] for name in ("Mu", "Ms")], 1)
+    curves = model.module.phase_curves(_CURVE_POINTS)[..., model.genes.get_indexer(top)]
+    time = cells.obs["latent_time"].to_numpy()[rows]
+    figure = phase_portraits(gene_symbols(cells.var)[top].tolist(), moments.T, curves.T, time)
+    about = (
+        "The genes with the highest permutation scores, each scaled from 0 to 1. Cells should move "
+        "up along the solid curve, and return along the dashed one."
+    )
+    return Section("Phase portraits", [about], figures=[figure])

@@ -1,0 +1,77 @@
+"""A model's results, stored on its cells under the names that scVelo and CellRank read."""
+
+import numpy as np
+from anndata import AnnData
+
+from cellweave.errors import InputError, listing
+from cellweave.graph.maps import extended_map, leaders, sample_rows, tsne_map
+from cellweave.inputs.record import with_results
+from cellweave.methods.velocity.graph import VelocityGraph, stored_neighbours
+from cellweave.methods.velocity.model import VELOVI
+from cellweave.methods.velocity.moment_table import dense
+from cellweave.methods.velocity.params import CellParams
+from cellweave.methods.velocity.preparation import SPACE
+
+EMBEDDING = "X_velovi"
+_USUAL_MAPS = ("X_umap", "X_tsne")
+_MAPPED_CELLS = 10_000
+
+
+def map_key(cells: AnnData, basis: str | None) -> str | None:
+    """The entry of ``obsm`` that arrows are shown on, if the cells have one."""
+    maps = _maps(cells)
+    wanted = _USUAL_MAPS if basis is None else (basis, f"X_{basis}")
+    found = (key for name in wanted for key in maps if key.lower() == name.lower())
+    key = next(found, None)
+    if key is None and basis is not None:
+        raise InputError(
+            f"The cells have no map {basis!r} with two finite numbers for each cell. Set basis to "
+            f"one of {listing(maps)}, or leave it out."
+        )
+    return key
+
+
+def annotated(model: VELOVI, cells: AnnData, params: CellParams, seed: int) -> AnnData:
+    """Prepared ``cells`` with their velocities, times, uncertainties, graph and arrows."""
+    summary = model.summarise(cells, params.n_samples)
+    neighbours = stored_neighbours(cells.obsp["distances"])
+    graph = VelocityGraph.of(summary.velocity, cells.layers["Ms"], neighbours)
+
+    obs = {name: column.to_numpy() for name, column in summary.uncertainty.items()}
+    obsm = {EMBEDDING: model.get_latent_representation(cells)}
+    shown = map_key(cells, params.basis)
+    if shown is None:
+        shown = "X_tsne"
+        space, fitted = cells.obsm[SPACE], sample_rows(cells.n_obs, seed, _MAPPED_CELLS)
+        obsm[shown] = dense(extended_map(tsne_map(space[fitted], seed), leaders(space, fitted)))
+    layouts = {key: dense(cells.obsm[key]) for key in _maps(cells)} | obsm
+    for key, layout in layouts.items():
+        if key == shown or (key.startswith("X_") and layout.shape[1] == 2):
+            obsm[f"velocity_{key.removeprefix('X_')}"] = graph.arrows(layout)
+
+    result = with_results(cells, obs | {"latent_time": graph.time()}, obsm)
+    result.layers.update({**cells.layers, "velocity": summary.velocity, "fit_t": summary.time})
+    result.obsp.update(cells.obsp)
+    # scVelo would draw an earlier fit's offsets and ratios together with these rates.
+    earlier = result.var.filter(regex=r"^(fit|velocity)_").columns
+    rates = model.get_kinetics().loc[cells.var_names].add_prefix("fit_")
+    result.var = result.var.rename(columns={name: f"input_{name}" for name in earlier}).assign(
+        **rates.rename(columns={"fit_switch_time": "fit_t_"}), fit_scaling=1.0, velocity_genes=True
+    )
+    result.uns = cells.uns | result.uns
+    result.uns["velocity_params"] = {"mode": "velovi", "map": shown}
+    for name, sign in [("velocity_graph", 1), ("velocity_graph_neg", -1)]:
+        result.uns[name] = neighbours.matrix(graph.cosines * (sign * graph.cosines > 0))
+        result.uns[name].eliminate_zeros()
+    return result
+
+
+def _maps(cells: AnnData) -> list[str]:
+    return [
+        key
+        for key, values in cells.obsm.items()
+        if values.ndim == 2
+        and values.shape[1] in (2, 3)
+        and np.asarray(values).dtype.kind in "fiu"
+        and np.isfinite(np.asarray(values)).all()
+    ]

@@ -1,0 +1,74 @@
+"""The nodes of ``velocity``. They import torch and scikit-learn only once they run."""
+
+import logging
+from typing import Any
+
+import pandas as pd
+from anndata import AnnData
+
+import cellweave
+from cellweave.methods.velocity.params import VelocityParams
+from cellweave.pipelines.velocity.reading import as_read
+from cellweave.report.page import render_page
+from cellweave.training.checkpoint import Checkpoint
+
+logger = logging.getLogger(__name__)
+
+
+def smooth_counts(
+    cells: AnnData, params: VelocityParams, seed: int
+) -> tuple[AnnData, pd.DataFrame]:
+    from cellweave.methods.velocity.preparation import prepare
+
+    return prepare(cells, params.model_copy(update=as_read(cells)), seed, check=False)
+
+
+def train_model(
+    cells: AnnData, params: VelocityParams, seed: int, device: str
+) -> tuple[Checkpoint, pd.DataFrame]:
+    cellweave.VELOVI.setup_anndata(cells)
+    model = cellweave.VELOVI(cells, seed=seed, **params.of_model())
+    model.train(device=device)
+    return model.to_checkpoint(), model.history
+
+
+def infer_velocity(
+    cells: AnnData, checkpoint: Checkpoint, params: VelocityParams, seed: int, device: str
+) -> AnnData:
+    from cellweave.methods.velocity.results import annotated
+
+    model = cellweave.VELOVI.from_checkpoint(checkpoint, device=device)
+    return annotated(model, cells, params, seed)
+
+
+def report_velocity(
+    cells: AnnData, checkpoint: Checkpoint, source: str | None, seed: int, device: str
+) -> tuple[dict[str, Any], pd.DataFrame, str]:
+    return judge_and_report("velocity", cells, checkpoint, source, seed, device)
+
+
+def judge_and_report(
+    pipeline: str,
+    cells: AnnData,
+    checkpoint: Checkpoint,
+    source: str | None,
+    seed: int,
+    device: str,
+) -> tuple[dict[str, Any], pd.DataFrame, str]:
+    from cellweave.methods.velocity import report
+    from cellweave.methods.velocity.trust import gather_evidence
+    from cellweave.methods.velocity.verdict import judge
+
+    model = cellweave.VELOVI.from_checkpoint(checkpoint, device=device)
+    logger.info("Fitting two halves of the genes apart, to check the directions.")
+    evidence = gather_evidence(model, cells, seed, device)
+    verdict = judge(evidence.scores, evidence.transitions)
+    logger.info("%s %s", verdict.headline, verdict.detail)
+    metrics = {"verdict": verdict.headline, **report.summarise(cells, evidence)}
+    sections = report.sections(model, cells, evidence, seed)
+    if pipeline == "velocity":
+        metrics["training"] = model.training_summary
+        sections.append(report.training_section(model))
+    scores = evidence.permutation.rename_axis("gene").reset_index()
+    scores = scores.melt("gene", var_name="group", value_name="score")
+    return metrics, scores, render_page(pipeline, source, verdict, sections)

@@ -1,0 +1,103 @@
+"""The node that checks a file's cells for velocity, and chooses the space that smooths them."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from cellweave.datasets.results import Arrays
+from cellweave.errors import InputError, listing
+from cellweave.inputs.columns import column_keys
+from cellweave.inputs.counts import as_csr
+from cellweave.inputs.markers import read_markers
+from cellweave.inputs.record import RECORD, assemble, batches_of, labels_of, notes_of
+from cellweave.methods.hvae.params import HVAEParams
+from cellweave.methods.preprocess.cells import collect_cells, filter_down_to
+from cellweave.methods.preprocess.genes import select_genes
+from cellweave.methods.preprocess.params import PreprocessParams
+from cellweave.methods.velocity.layers import MIN_CELLS, find_layers, values_of
+from cellweave.pipelines.hvae import nodes as hvae
+
+logger = logging.getLogger(__name__)
+
+
+def read_layers(
+    adata: AnnData,
+    stored: Arrays | None,
+    batch_key: str | None,
+    label_key: str | None,
+    filters: PreprocessParams,
+    params: Any,  # either pipeline's CellParams; Kedro allows a group only one class
+    seed: int,
+    device: str,
+) -> tuple[AnnData, pd.DataFrame]:
+    """The cells that pass the filters, with only the layers that are needed, under plain names.
+
+    Their record names the entry of ``obsm`` to smooth them in, if there is one.
+    """
+    from cellweave.methods.velocity.results import map_key
+    from cellweave.methods.velocity.transitions import known_transitions
+
+    by_batch = batch_key not in (None, "none")
+    names = find_layers(adata, params, check=filters.check_counts, afresh=by_batch)
+    has_moments = "Ms" in names
+    if has_moments:
+        record = {"notes": [], **column_keys(adata.obs, batch_key, label_key)}
+        cells = assemble(None, adata.obs, adata.var, dict(adata.obsm), record)
+        dropped = pd.DataFrame(columns=["cell", "batch", "reason"])
+    else:
+        cells = collect_cells(adata, names["spliced"], batch_key, label_key, filters)
+        cells, dropped = filter_down_to(cells, filters, MIN_CELLS)
+    for role, name in names.items():
+        layer = values_of(adata, name)
+        kept = np.delete(np.arange(adata.n_obs), dropped.index.to_numpy(int))
+        cells.layers[role] = as_csr(layer)[kept] if len(dropped) else layer
+
+    map_key(cells, params.basis)  # a wrong name stops the run before any training
+    pairs = known_transitions(params.transitions, adata.uns.get("transitions"), labels_of(cells))
+    embedding, notes = params.embedding, []
+    if embedding is not None and embedding not in cells.obsm and stored is not None:
+        cells.obsm[embedding] = _rows_of(stored, cells.obs_names)
+    n_batches = len(np.unique(batches_of(cells)))
+    if embedding is None and n_batches > 1:
+        if by_batch and not has_moments:
+            embedding = "X_batch_free"
+            cells.obsm[embedding] = _batch_free(cells, filters, seed, device)
+        elif by_batch:
+            notes = ["The file has no counts to smooth afresh, so its batches are not corrected."]
+        else:
+            notes = [f"The {n_batches} batches are not corrected. To correct them, set batch_key."]
+    for note in notes:
+        logger.warning("%s", note)
+    if embedding is not None:
+        notes = [f"Neighbours come from obsm[{embedding!r}]."]
+        cells.uns[RECORD]["embedding"] = embedding
+    cells.uns[RECORD] |= {"notes": [*notes_of(cells), *notes], "transitions": pairs}
+    return cells, dropped
+
+
+def as_read(cells: AnnData) -> dict[str, str | None]:
+    """The options that describe cells which ``read_layers`` has returned."""
+    embedding = cells.uns[RECORD].get("embedding")
+    return {"spliced_layer": None, "unspliced_layer": None, "embedding": embedding}
+
+
+def _batch_free(cells: AnnData, filters: PreprocessParams, seed: int, device: str) -> np.ndarray:
+    cells = select_genes(cells, read_markers(), filters)[0]
+    checkpoint = hvae.train_model(cells, HVAEParams(), seed, device)[0]
+    return hvae.embed_cells(cells, checkpoint, device)[0]["embedding"]
+
+
+def _rows_of(stored: Arrays, names: pd.Index) -> np.ndarray:
+    embedded = pd.Index(stored["obs_names"])
+    if embedded.equals(names):
+        return stored["embedding"]
+    if not embedded.is_unique or len(names.difference(embedded)):
+        raise InputError(
+            "The hvae embedding in output cannot be matched to these cells: names are repeated, or "
+            f"it lacks some ({listing(names.difference(embedded), 3)}). Use the same cell filters, "
+            "or set batch_key in place of embedding."
+        )
+    return stored["embedding"][embedded.get_indexer(names)]

@@ -1,0 +1,1 @@
+"""The velocity_predict pipeline."""
