@@ -7,15 +7,12 @@ from typing import Any
 import anndata as ad
 import numpy as np
 
-from cellweave.methods.velocity.params import PUBLISHED_PREPARATION, PreparationParams
-from cellweave.methods.velocity.preparation import prepare
-
-PUBLISHED_GENES = PreparationParams.parse(PUBLISHED_PREPARATION)
+import cellweave
 
 
 def prepared(adata: ad.AnnData) -> ad.AnnData:
     """The tests hold this to scVelo's preprocessing."""
-    return prepare(adata, PUBLISHED_GENES, 0)[0]
+    return cellweave.VELOVI.preprocess(adata, preset="published", seed=0)
 
 
 def trained(cells: ad.AnnData, seed: int, epochs: int = 500, **options: Any) -> tuple[Any, float]:

@@ -122,4 +122,5 @@ class Model(ABC):
 
 
 def _file(path: str | Path) -> Path:
-    return Path(path, MODEL_FILE) if Path(path).is_dir() else Path(path)
+    is_folder = Path(path).is_dir() if Path(path).exists() else str(path).endswith("/")
+    return Path(path, MODEL_FILE) if is_folder else Path(path)

@@ -29,9 +29,16 @@ def test_results_are_complete_and_open_in_scvelo(velocity, small, source, output
     small.obs["latent_time"], small.var["fit_u0"] = "mine", 9.0
     small.obsm["X_umap"] = np.column_stack([small.obs["true_time"], np.arange(300) % 17])
     small.layers["spliced"] = sparse.diags(np.arange(300) != 7, dtype=int) @ small.X
+    small.layers["unspliced"] = (
+        sparse.diags(np.arange(300) != 3, dtype=int) @ small.layers["unspliced"]
+    )
+    small.obs["batch"] = np.where(np.arange(300) % 9, "a", None)
     small.write_h5ad(source)
     cells, metrics = velocity()
-    assert pd.read_csv(output / "velocity" / "dropped_cells.csv")["cell"].tolist() == ["cell7"]
+    assert pd.read_csv(output / "velocity" / "dropped_cells.csv")["cell"].tolist() == [
+        "cell3",
+        "cell7",
+    ]
     assert len(pd.read_csv(output / "velocity" / "dropped_genes.csv")) == 50 - cells.n_vars
     for name in ("Ms", "Mu", "velocity", "fit_t"):
         assert np.isfinite(cells.layers[name]).all()
@@ -39,7 +46,7 @@ def test_results_are_complete_and_open_in_scvelo(velocity, small, source, output
         cells.layers["unspliced"] != small[cells.obs_names, cells.var_names].layers["unspliced"]
     ).nnz == 0
     assert set(cells.obs["input_latent_time"]) == {"mine"} and "fit_u0" not in cells.var
-    assert cells.obsm["X_velovi"].shape == (299, 10)
+    assert cells.obsm["X_velovi"].shape == (298, 10)
     assert np.mean(cells.obsm["velocity_umap"][:, 0] > 0) > 0.8
     assert metrics["verdict"] == "These velocities are trustworthy."
     assert metrics["cbdir"]["space"] > 0.2
@@ -108,6 +115,14 @@ def test_a_file_of_moments_alone_is_enough(velocity, source):
         None, first.obs[[]], first.var[[]], layers={n: first.layers[n] for n in ("Ms", "Mu")}
     ).write_h5ad(source)
     np.testing.assert_allclose(velocity()[0].layers["Ms"], first.layers["Ms"], atol=1e-6)
+
+
+def test_results_can_be_run_again(velocity, small, source):
+    small.var["fit_alpha"] = 9.0
+    small.write_h5ad(source)
+    velocity()[0].write_h5ad(source)
+    cells, metrics = velocity()
+    assert set(cells.var["input_fit_alpha"]) == {9} and "cbdir" in metrics
 
 
 def test_misuse_is_one_message_and_writes_nothing(run, output):

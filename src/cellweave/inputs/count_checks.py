@@ -31,18 +31,24 @@ def invalid_values(
     return None
 
 
-def signs_of_transformation(matrix: sparse.csr_matrix) -> str | None:
-    """Describe how a sample of the cells seems to have been transformed, if it does."""
+def signs_of_transformation(
+    matrix: sparse.csr_matrix, *, may_be_scaled: bool = False
+) -> str | None:
+    """Describe how a sample of the cells seems to have been transformed, if it does.
+
+    With ``may_be_scaled``, a factor for each cell does not count.
+    """
     filled = np.flatnonzero(np.diff(matrix.indptr))
     sample = matrix[filled[:: -(-len(filled) // _SAMPLE_CELLS)]].astype(np.float64)
     fractional = is_fractional(sample)
     # Counts downsampled to one depth have equal totals too, but they still hold ones.
     if _has_equal_totals(sample) and (fractional or np.median(_smallest(sample)) > 1):
-        return "holds normalised values (its cells have equal totals)"
+        return None if may_be_scaled else "holds normalised values (its cells have equal totals)"
     if fractional and _is_logged(sample):
         return "holds log-transformed values"
     if fractional and _is_rescaled(sample):
-        return "holds normalised values (each cell's counts times a size factor)"
+        problem = "holds normalised values (each cell's counts times a size factor)"
+        return None if may_be_scaled else problem
     # Where there are zeros, there are single counts too.
     has_zeros = sample.nnz < 0.8 * np.prod(sample.shape)
     if fractional and has_zeros and np.median(_smallest(sample)) > 1.2:

@@ -1,6 +1,7 @@
 """Preprocessed cells: counts in X, and in ``uns`` a record of where things are."""
 
 import warnings
+from collections.abc import Container, Iterable
 from itertools import count
 from typing import Any
 
@@ -38,14 +39,6 @@ def with_results(
     cells: AnnData, obs: dict[str, np.ndarray], obsm: dict[str, np.ndarray]
 ) -> AnnData:
     """``cells`` with results added. What the user had under one of their names gains ``input_``."""
-
-    def free_names(results: dict[str, np.ndarray], taken: Any) -> dict[str, str]:
-        return {
-            name: next(new for n in count(1) if (new := "input_" * n + name) not in taken)
-            for name in results
-            if name in taken
-        }
-
     columns, slots = free_names(obs, cells.obs), free_names(obsm, cells.obsm)
     record = dict(cells.uns.get(RECORD, {}))
     for key in record.keys() & {"batch_key", "label_key"}:
@@ -54,6 +47,15 @@ def with_results(
     kept = {slots.get(name, name): values for name, values in cells.obsm.items()}
     table = cells.obs.rename(columns=columns).assign(**added)
     return assemble(cells.X, table, cells.var, kept | obsm, record)
+
+
+def free_names(names: Iterable[str], taken: Container[str]) -> dict[str, str]:
+    """For each of ``names`` that is ``taken``, one that is not."""
+    return {
+        name: next(new for n in count(1) if (new := "input_" * n + name) not in taken)
+        for name in names
+        if name in taken
+    }
 
 
 def embedding_arrays(cells: AnnData, embedding: np.ndarray) -> dict[str, np.ndarray]:

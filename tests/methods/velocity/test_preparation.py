@@ -1,21 +1,23 @@
 import warnings
 
+import anndata as ad
 import numpy as np
 import pytest
 from scipy import sparse
 
+from cellweave import VELOVI
 from cellweave.errors import InputError
-from cellweave.methods.velocity.params import PUBLISHED_PREPARATION, PreparationParams
-from cellweave.methods.velocity.preparation import prepare, prepare_like, recipe_of
+from cellweave.methods.velocity.params import PreparationParams
+from cellweave.methods.velocity.preparation import prepare_like, recipe_of
 
 
 def prepared(adata, **options):
-    return prepare(adata, PreparationParams.parse(options), 0)[0]
+    return VELOVI.preprocess(adata, seed=0, **options)
 
 
 def test_genes_and_moments_are_scvelos(real_data):
     adata = real_data("pancreas_velocity")[::3].copy()
-    ours = prepared(adata, **PUBLISHED_PREPARATION, n_top_genes=500)
+    ours = prepared(adata, preset="published", n_top_genes=500)
     with warnings.catch_warnings(action="ignore"):
         import scanpy as sc
         import scvelo as scv
@@ -63,10 +65,34 @@ def test_an_embedding_chooses_the_neighbours(counts):
     assert set(graph[100].indices) == {98, 99, 101, 102}
 
 
-def test_new_cells_get_the_training_cells_scale(counts, cells):
-    reordered = counts[:, ::-1].copy()
-    again = prepare_like(reordered, cells.var_names, recipe_of(cells), PreparationParams(), 0)
-    assert np.abs(again.layers["Ms"] - cells.layers["Ms"]).mean() < 0.005
+@pytest.mark.parametrize("reference", ["counts", "moments"])
+@pytest.mark.parametrize("query", ["counts", "moments", "results"])
+def test_new_cells_get_the_training_cells_scale(counts, cells, reference, query):
+    moments = ad.AnnData(None, cells.obs, cells.var[[]])
+    for name in ("Ms", "Mu"):
+        low, span = (cells.var[f"{name}_{part}"].to_numpy() for part in ("low", "span"))
+        moments.layers[name] = cells.layers[name] * span + low
+    forms = {"counts": counts, "moments": moments, "results": cells}
+    trained, deeper = prepared(forms[reference]), forms[query][:, ::-1].copy()
+    if query != "results":
+        deeper.layers = {name: 3 * values for name, values in deeper.layers.items()}
+    again = prepare_like(deeper, trained.var_names, recipe_of(trained), PreparationParams(), 0)
+    assert np.abs(again.layers["Ms"] - trained.layers["Ms"]).mean() < 0.005
+
+
+def test_a_model_of_scaled_moments_refuses_counts(counts, cells):
+    trained = prepared(cells)
+    with pytest.raises(InputError, match="trained on moments that were already scaled"):
+        prepare_like(counts, trained.var_names, recipe_of(trained), PreparationParams(), 0)
+
+
+def test_size_normalised_layers_give_the_same_moments(counts, cells):
+    for name in ("spliced", "unspliced"):
+        counts.layers[name] = (
+            sparse.diags(100 / counts.layers[name].sum(1).A1) @ counts.layers[name]
+        )
+    again = prepared(counts)
+    assert np.abs(again.layers["Mu"] - cells[:, again.var_names].layers["Mu"]).mean() < 0.02
 
 
 @pytest.mark.parametrize(

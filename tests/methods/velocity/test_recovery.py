@@ -7,7 +7,7 @@ from scipy.stats import spearmanr
 from cellweave.graph.neighbours import find_neighbours
 from cellweave.inputs.record import RECORD
 from cellweave.methods.velocity.graph import VelocityGraph
-from cellweave.methods.velocity.params import PreparationParams
+from cellweave.methods.velocity.params import VelocityParams
 from cellweave.methods.velocity.preparation import prepare
 from cellweave.methods.velocity.results import annotated
 from cellweave.methods.velocity.simulation import simulate_velocity
@@ -19,7 +19,7 @@ from cellweave.methods.velocity.verdict import CHECKS, judge
 @pytest.fixture
 def analyse(train):
     def analysed(adata, params=None, **options):
-        params = params or PreparationParams(n_samples=10)
+        params = params or VelocityParams(n_samples=10)
         cells = prepare(adata, params, 0)[0]
         cells.obsm["X_umap"] = cells.obsm["X_smoothing"][:, :2]
         cells.uns[RECORD]["label_key"] = "label"
@@ -60,6 +60,13 @@ def test_mostly_repressed_genes_point_forwards_or_are_doubted(analyse):
     assert is_forwards or verdict_on(model, cells).outcome != "good"
 
 
+def test_swapped_layers_are_doubted(analyse):
+    adata = simulate_velocity(400, 60, seed=5)
+    del adata.uns["transitions"]
+    swapped = VelocityParams(spliced_layer="unspliced", unspliced_layer="spliced", n_samples=10)
+    assert "layers are swapped" in verdict_on(*analyse(adata, swapped)).detail
+
+
 def test_a_steady_state_is_not_trusted(analyse):
     assert verdict_on(*analyse(simulate_velocity(600, 80, is_steady=True, seed=5))).outcome == "bad"
 
@@ -68,7 +75,7 @@ def test_shuffled_cells_are_not_trusted(analyse):
     adata, rng = simulate_velocity(600, 80, seed=5), np.random.default_rng(0)
     for name in ("spliced", "unspliced"):
         adata.layers[name] = rng.permuted(adata.layers[name].toarray(), axis=0)
-    keep_genes = PreparationParams(min_correlation=-1, n_samples=10)
+    keep_genes = VelocityParams(min_correlation=-1, n_samples=10)
     assert verdict_on(*analyse(adata, keep_genes)).outcome == "bad"
 
 
@@ -94,7 +101,7 @@ def test_known_transitions_overrule_the_checks(scores, outcome):
     "text", ["a b>C;C>d", " A B -> c ; c→D; ", "a b>C,C>d", ["a b>C", ["C", "d"]]]
 )
 def test_transitions_are_read_as_people_type_them(text):
-    named = PreparationParams.parse({"transitions": text}).transitions
+    named = VelocityParams.parse({"transitions": text}).transitions
     pairs = known_transitions(named, None, np.array(["a b", "C", "d", ""]))
     assert pairs.tolist() == [["a b", "C"], ["C", "d"]]
 

@@ -34,6 +34,11 @@ def test_a_script_for_the_peer_runs(cells, tmp_path):
     model.train(3, lr=0.02, accelerator="cpu", train_size=0.8, enable_progress_bar=False)
     assert model.training_summary["steps"] == 3 * 2
     assert model.get_latent_representation().shape == (300, 4)
+    assert model.history["elbo_validation"].is_monotonic_decreasing
+    switch = torch.nn.functional.softplus(model.module.switch_time_unconstr).detach()
+    np.testing.assert_allclose(switch, model.get_kinetics()["switch_time"], rtol=1e-5)
+    model.save(f"{tmp_path}/new/")
+    assert (tmp_path / "new" / "model.safetensors").exists()
     model.save(tmp_path, overwrite=True)
     assert VELOVI.load(tmp_path, cells).get_rates().keys() == {
         *("alpha", "beta", "gamma", "alpha_1", "lambda_alpha")

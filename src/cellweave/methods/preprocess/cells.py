@@ -47,7 +47,7 @@ def collect_cells(
     ]
     if adata.raw is not None and adata.raw.n_vars > len(counts.var):
         notes.append("'raw' has more genes. If it holds counts, counts_layer=raw uses them all.")
-    if is_fractional(matrix):
+    if params.check_counts and is_fractional(matrix):
         notes.append(
             "The values are fractional, and are taken for corrected counts. If they are FPKM or "
             "otherwise normalised, the results are not valid."

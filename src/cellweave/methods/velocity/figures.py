@@ -17,7 +17,7 @@ def streamlines(points: np.ndarray, arrows: np.ndarray) -> list[np.ndarray]:
     if not size.all():
         return []
     axis = np.linspace(0, 1, _GRID)
-    grid = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
+    grid = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2).astype(points.dtype)
     near = find_neighbours((points - low) / size, max(10, len(points) // 50), grid)
     reach = max(1.2 / _GRID, 0.4 / np.sqrt(len(points)))
     weights = np.exp(-0.5 * (near.distances / (1.5 * reach)) ** 2)

@@ -11,7 +11,7 @@ from cellweave.errors import InputError, listing
 from cellweave.inputs.count_checks import invalid_values, signs_of_transformation
 from cellweave.inputs.counts import as_csr
 from cellweave.inputs.genes import counts_of, gene_names
-from cellweave.methods.velocity.params import CellParams
+from cellweave.methods.velocity.params import LayerParams
 
 COUNTS = ("spliced", "unspliced")
 MOMENTS = ("Ms", "Mu")
@@ -21,7 +21,7 @@ _ALIASES = {"spliced": ("spliced", "mature"), "unspliced": ("unspliced", "nascen
 
 
 def find_layers(
-    adata: AnnData, params: CellParams, *, check: bool = True, afresh: bool = False
+    adata: AnnData, params: LayerParams, *, check: bool = True, afresh: bool = False
 ) -> dict[str, str]:
     """The file's name for each of ``COUNTS`` and ``MOMENTS`` that it has as a complete pair.
 
@@ -50,8 +50,9 @@ def find_layers(
         if problem := _problem(adata, name, is_counts=check and MOMENTS[0] not in names):
             raise InputError(
                 f"The {role} layer {name!r} {problem}, so 0 of {adata.n_vars:,} genes can be used "
-                f"in its {adata.n_obs:,} cells. Supply raw counts, or moments as Ms and Mu. "
-                "preprocess.check_counts=false accepts values that only look transformed."
+                f"in its {adata.n_obs:,} cells. Smoothing needs counts that were not logged. If "
+                "they only look transformed, set preprocess.check_counts=false (check_counts=False "
+                "in Python)."
             )
     if len(set(names.values())) < len(names):
         raise InputError("spliced_layer and unspliced_layer name the same layer.")
@@ -71,7 +72,8 @@ def values_of(adata: AnnData, name: str) -> Any:
 def _problem(adata: AnnData, name: str, *, is_counts: bool) -> str | None:
     matrix = as_csr(values_of(adata, name))
     problem = invalid_values(matrix, adata.obs_names, adata.var_names)
-    return problem or (signs_of_transformation(matrix) if is_counts else None)
+    # scVelo normalises its layers in place, and they are normalised here in any case.
+    return problem or (signs_of_transformation(matrix, may_be_scaled=True) if is_counts else None)
 
 
 def check_moments(adata: AnnData, *names: str) -> None:

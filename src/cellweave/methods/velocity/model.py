@@ -29,6 +29,7 @@ from cellweave.methods.velocity.params import (
     TrainingParams,
     VELOVIParams,
     model_preset,
+    preparation_preset,
 )
 from cellweave.methods.velocity.peer_arguments import training_arguments
 from cellweave.methods.velocity.permutation import permutation_scores, shuffled_within
@@ -70,6 +71,8 @@ class VELOVI(Model):
         n_latent: int | None = None,
         n_layers: int | None = None,
         dropout_rate: float | None = None,
+        gamma_init_data: bool | None = None,
+        linear_decoder: bool | None = None,
         *,
         preset: str | None = None,
         seed: int = DEFAULT_SEED,
@@ -77,7 +80,11 @@ class VELOVI(Model):
     ) -> None:
         setup = self._setup_of(adata)
         shape = {"n_hidden": n_hidden, "n_latent": n_latent, "n_layers": n_layers}
-        given = shape | {"dropout_rate": dropout_rate}
+        given = shape | {
+            "dropout_rate": dropout_rate,
+            "gamma_init_data": gamma_init_data,
+            "linear_decoder": linear_decoder,
+        }
         options |= {name: value for name, value in given.items() if value is not None}
         self._description = {
             "params": VELOVIParams.parse(model_preset(preset) | options).model_dump(),
@@ -94,12 +101,20 @@ class VELOVI(Model):
         self.module = self._new_module()
 
     @staticmethod
-    def preprocess(adata: AnnData, *, seed: int = DEFAULT_SEED, **options: Any) -> AnnData:
+    def preprocess(
+        adata: AnnData,
+        *,
+        preset: str | None = None,
+        seed: int = DEFAULT_SEED,
+        check_counts: bool = True,
+        **options: Any,
+    ) -> AnnData:
         """New cells with the scaled ``Ms`` and ``Mu`` of the genes that can be fitted.
 
         ``options`` are the pipeline's for layers, moments and genes.
         """
-        return prepare(adata, PreparationParams.parse(options), seed)[0]
+        params = PreparationParams.parse(preparation_preset(preset) | options)
+        return prepare(adata, params, seed, check=check_counts)[0]
 
     @staticmethod
     def setup_anndata(
@@ -149,6 +164,15 @@ class VELOVI(Model):
     @property
     def params(self) -> VELOVIParams:
         return VELOVIParams.parse(self._description["params"])
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The loss terms at each check, and the negative ELBO under the peer's names."""
+        table = super().history
+        for cells in ("train", "validation"):
+            if len((terms := table.filter(regex=f"^{cells}_(reconstruction|.*_kl)$")).columns):
+                table[f"elbo_{cells}"] = terms.sum(axis=1)
+        return table
 
     def get_latent_representation(
         self,

@@ -83,6 +83,11 @@ class VELOVIModule(nn.Module):
         return self.t_max * self.raw_switch.sigmoid()
 
     @property
+    def switch_time_unconstr(self) -> Tensor:
+        """What scripts for the peer take the softplus of."""
+        return self.switch_time + (-(-self.switch_time).expm1()).log()
+
+    @property
     def noise(self) -> Tensor:
         return self.log_noise.exp() + _LEAST_NOISE
 

@@ -1,17 +1,15 @@
 """Counts, normalised by cell and averaged over each cell's neighbours."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+from sklearn.utils.sparsefuncs import inplace_row_scale
 
 from cellweave.graph.maps import principal_components
 from cellweave.graph.neighbours import Neighbours
 from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.genes import dispersions
-
-_CHUNK_GENES = 128
 
 
 class Scale(NamedTuple):
@@ -30,13 +28,15 @@ class Scale(NamedTuple):
 
 def shared_counts(spliced: sparse.csr_matrix, unspliced: sparse.csr_matrix) -> np.ndarray:
     """Each gene's counts in the cells that have both forms of it."""
-    return cell_totals((spliced.multiply(unspliced > 0) + unspliced.multiply(spliced > 0)).T)
+    pairs = (spliced, unspliced), (unspliced, spliced)
+    return np.sum([cell_totals(one.multiply(other > 0).T) for one, other in pairs], axis=0)
 
 
 def normalised(counts: sparse.csr_matrix, totals: np.ndarray, depth: float) -> sparse.csr_matrix:
-    """``counts``, as if each cell's total were ``depth``."""
+    """``counts``, changed in place to what they would be if each cell's total were ``depth``."""
     factors = (depth / np.where(totals > 0, totals, depth)).astype(np.float32)
-    return (sparse.diags(factors) @ counts).tocsr()
+    inplace_row_scale(counts, factors)
+    return counts
 
 
 def most_variable(spliced: sparse.csr_matrix, n: int | None) -> np.ndarray:
@@ -56,12 +56,3 @@ def averaging(neighbours: Neighbours) -> sparse.csr_matrix:
     links = neighbours.matrix(np.ones(neighbours.indices.shape, np.float32))
     links = (links + links.T + sparse.identity(links.shape[0], np.float32)).sign()
     return normalised(links, cell_totals(links), 1)
-
-
-def in_gene_chunks(
-    layers: list[sparse.csr_matrix], average: sparse.csr_matrix | None
-) -> Iterator[list[np.ndarray]]:
-    """Dense moments, a few genes at a time. Without ``average``, the layers are moments already."""
-    for start in range(0, layers[0].shape[1], _CHUNK_GENES):
-        parts = [layer[:, start : start + _CHUNK_GENES].toarray() for layer in layers]
-        yield parts if average is None else [average @ part for part in parts]

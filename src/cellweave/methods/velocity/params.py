@@ -20,18 +20,21 @@ def _pairs(value: Any) -> Any:
     return pairs
 
 
-class CellParams(Options):
-    """Where a file's layers are, how its cells are smoothed, and how results are shown."""
+class LayerParams(Options):
+    """Where a file's layers are, and the space that its cells are smoothed in."""
 
     spliced_layer: str | None = None
     unspliced_layer: str | None = None
     embedding: str | None = None
+
+
+class ResultParams(Options):
     n_samples: int = Field(default=50, ge=2, le=10_000)
     basis: str | None = None
     transitions: Annotated[list[list[str]] | None, BeforeValidator(_pairs)] = None
 
 
-class PreparationParams(CellParams):
+class PreparationParams(LayerParams):
     min_shared_counts: float = Field(default=20, ge=0)
     n_top_genes: int | None = Field(default=2000, ge=3)
     n_pcs: int = Field(default=30, ge=2, le=500)
@@ -74,12 +77,12 @@ class VELOVIParams(TrainingParams):
         return self.formulation == "published"
 
 
-class VelocityParams(VELOVIParams, PreparationParams):
+class VelocityParams(VELOVIParams, PreparationParams, ResultParams):
     def of_model(self) -> dict[str, Any]:
         return self.model_dump(include=set(VELOVIParams.model_fields))
 
 
-class QueryParams(CellParams):
+class QueryParams(LayerParams, ResultParams):
     """The options of ``velocity_predict``."""
 
     ignore_gene_case: bool = False
@@ -96,7 +99,7 @@ _PUBLISHED_MODEL = {
     "dropout_rate": 0.1,
     "gamma_init_data": False,
 }
-PUBLISHED_PREPARATION = {"n_neighbors": 30, "min_correlation": 1.0}
+_PUBLISHED_PREPARATION = {"n_neighbors": 30, "min_correlation": 1.0}
 
 
 def model_preset(preset: object) -> dict[str, Any]:
@@ -104,6 +107,9 @@ def model_preset(preset: object) -> dict[str, Any]:
     return dict(_PUBLISHED_MODEL) if preset_name(preset) == "published" else {}
 
 
+def preparation_preset(preset: object) -> dict[str, Any]:
+    return dict(_PUBLISHED_PREPARATION) if preset_name(preset) == "published" else {}
+
+
 def preset_values(preset: object) -> dict[str, Any]:
-    values = model_preset(preset)
-    return values | PUBLISHED_PREPARATION if values else {}
+    return model_preset(preset) | preparation_preset(preset)

@@ -1,6 +1,8 @@
 """From a file's layers to the scaled moments of the genes that can be fitted."""
 
 import logging
+from collections.abc import Iterator
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -27,8 +29,9 @@ from cellweave.methods.velocity.layers import (
 )
 from cellweave.methods.velocity.moment_table import dense
 from cellweave.methods.velocity.moments import Scale
-from cellweave.methods.velocity.params import CellParams, PreparationParams
+from cellweave.methods.velocity.params import LayerParams, PreparationParams
 from cellweave.methods.velocity.steady_state import fit_steady_state
+from cellweave.training.minibatches import chunks
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +39,7 @@ logger = logging.getLogger(__name__)
 RECIPE = "cellweave_moments"
 SPACE = "X_smoothing"
 _MIN_GENES = 3
+_CHUNK_GENES = 128
 _LEAST_SLOPE = 0.01
 _SCALES = [f"{layer}_{part}" for layer in MOMENTS for part in Scale._fields]
 
@@ -50,15 +54,15 @@ def prepare(
         enough = moments.shared_counts(*layers.counts) >= params.min_shared_counts
         funnel.keep(enough, f"fewer than {params.min_shared_counts:g} shared counts")
     depths = layers.depths()
-    values = layers.values(funnel.left, depths.sum())
-    variable = moments.most_variable(values[0], params.n_top_genes)
+    depth = depths.sum()
+    variable = moments.most_variable(layers.values(0, funnel.left, depth), params.n_top_genes)
     funnel.keep(np.isin(np.arange(len(funnel.left)), variable), "not variable enough")
-    values = [layer[:, variable] for layer in values]
-    space = _space(adata, params, values[0], params.n_pcs, seed)
+    space = _space(adata, params, layers.values(0, funnel.left, depth), params.n_pcs, seed)
     neighbours = _neighbours(space, params.n_neighbors)
 
-    tables, kept = [], []
-    for pair in moments.in_gene_chunks(values, layers.averaging(neighbours)):
+    tables: list[pd.DataFrame] = []
+    kept: tuple[list[np.ndarray], ...] = [], []
+    for pair in layers.in_gene_chunks(funnel.left, depth, neighbours):
         scales = [Scale.of(part) for part in pair]
         pair = [scale.apply(part) for scale, part in zip(scales, pair, strict=True)]
         slope, r2, correlation = fit_steady_state(*pair)
@@ -67,15 +71,19 @@ def prepare(
         fits = related & (slope > _LEAST_SLOPE)
         columns = dict(zip(_SCALES, (*scales[0], *scales[1]), strict=True))
         tables.append(pd.DataFrame(columns | {"fits": fits}))
-        kept.append([part[:, fits] for part in pair])
+        for parts, part in zip(kept, pair, strict=True):
+            parts.append(part[:, fits])
     table = pd.concat(tables).set_axis(layers.genes[funnel.left])
     fits = table.pop("fits").to_numpy()
     funnel.keep(fits, "unspliced does not follow spliced")
 
     recipe = {"depths": depths, "n_top_genes": len(variable), "n_pcs": params.n_pcs}
-    scaled = [np.hstack(parts) for parts in zip(*kept, strict=True)]
+    scaled = [_joined(parts) for parts in kept]
     cells = layers.assemble(funnel.left, table[fits], scaled, space, neighbours, funnel.summary())
-    cells.uns[RECIPE] = recipe | {"n_neighbors": params.n_neighbors or 0}
+    cells.uns[RECIPE] = recipe | {
+        "n_neighbors": params.n_neighbors or 0,
+        "is_scaled": layers.is_scaled,
+    }
     return cells, funnel.dropped()
 
 
@@ -93,7 +101,7 @@ def prepare_like(
     adata: AnnData,
     genes: pd.Index,
     recipe: dict[str, Any],
-    params: CellParams,
+    params: LayerParams,
     seed: int,
     *,
     check: bool = True,
@@ -111,23 +119,30 @@ def prepare_like(
     found = align_genes(
         Counts(first, adata.var, ""), genes, ignore_case=ignore_case, besides=depths.index
     )
-    layers = _Layers(adata, names, adata.var.set_axis(found.names))
+    layers = _Layers(adata, names, var := adata.var.set_axis(found.names))
+    if layers.is_scaled and not recipe["is_scaled"]:
+        layers = _Layers(adata, find_layers(adata, params, afresh=True), var)
+    if layers.is_scaled != recipe["is_scaled"]:
+        scaled_side = "new cells come with" if layers.is_scaled else "model was trained on"
+        raise InputError(
+            f"The {scaled_side} moments that were already scaled from 0 to 1, so the two cannot be "
+            "put on one scale. Give both their spliced and unspliced counts, and set "
+            "spliced_layer=spliced."
+        )
     depth = depths.reindex(layers.genes).sum()
-    if depths.empty:
-        depth = layers.depths().sum()
-    values = layers.values(np.arange(len(layers.genes)), depth)
-    variable = moments.most_variable(values[0], recipe["n_top_genes"])
-    space = _space(adata, params, values[0][:, variable], recipe["n_pcs"], seed)
+    spliced = layers.values(0, np.arange(len(layers.genes)), depth)
+    spliced = spliced[:, moments.most_variable(spliced, recipe["n_top_genes"])]
+    space = _space(adata, params, spliced, recipe["n_pcs"], seed)
     neighbours = _neighbours(space, recipe["n_neighbors"])
 
     table = pd.DataFrame(recipe["scales"], genes).drop(found.missing)
     columns = layers.genes.get_indexer(table.index)
-    chunks = moments.in_gene_chunks([v[:, columns] for v in values], layers.averaging(neighbours))
+    pairs = layers.in_gene_chunks(columns, depth, neighbours)
     scaled = [
         Scale(*table[[f"{layer}_low", f"{layer}_span"]].to_numpy(np.float32).T).apply(
             np.hstack(parts)
         )
-        for layer, parts in zip(MOMENTS, zip(*chunks, strict=True), strict=True)
+        for layer, parts in zip(MOMENTS, zip(*pairs, strict=True), strict=True)
     ]
     return layers.assemble(columns, table, scaled, space, neighbours, found.note)
 
@@ -146,26 +161,40 @@ class _Layers:
             [read_layer(adata, names[role], self._var) for role in roles if role in names]
             for roles in (COUNTS, MOMENTS)
         )
+        self._totals = [cell_totals(layer) for layer in self._moments or self.counts]
+
+    @cached_property
+    def is_scaled(self) -> bool:
+        """Whether the file's moments have lost their units to a scale for each gene."""
+        if not self._moments:
+            return False
+        tops = dense(self._moments[0].max(0))
+        return _SCALES[0] in self._var or np.allclose(tops[tops > 0], 1, atol=1e-3)
 
     def depths(self) -> pd.DataFrame:
-        """Each detected gene's part in a median cell's total. Given moments need none."""
-        if self._moments:
-            return pd.DataFrame(columns=list(COUNTS), index=self.genes[:0], dtype=float)
-        parts = {}
-        for name, counts in zip(COUNTS, self.counts, strict=True):
-            totals = cell_totals(counts)
-            parts[name] = cell_totals(counts.T) / totals.sum() * np.median(totals[totals > 0])
-        return pd.DataFrame(parts, self.genes)[sum(map(cells_per_gene, self.counts)) > 0]
+        """Each detected gene's part in a typical cell's total."""
+        parts, layers = {}, self._moments or self.counts
+        for name, layer, totals in zip(COUNTS, layers, self._totals, strict=True):
+            typical = totals.mean() if self._moments else np.median(totals[totals > 0])
+            parts[name] = cell_totals(layer.T) / totals.sum() * typical
+        return pd.DataFrame(parts, self.genes)[sum(map(cells_per_gene, layers)) > 0]
 
-    def values(self, columns: np.ndarray, depth: pd.Series) -> list[sparse.csr_matrix]:
-        """The file's own moments, or else its normalised counts."""
-        return [layer[:, columns] for layer in self._moments] or [
-            moments.normalised(counts[:, columns], cell_totals(counts), depth[name])
-            for name, counts in zip(COUNTS, self.counts, strict=True)
-        ]
+    def values(self, layer: int, columns: np.ndarray, depth: pd.Series) -> sparse.csr_matrix:
+        """Spliced (0) or unspliced (1) at ``depth``: the file's own moments, or else its counts."""
+        values, totals = (self._moments or self.counts)[layer][:, columns], self._totals[layer]
+        if self.is_scaled:
+            return values
+        totals = np.full_like(totals, totals.mean()) if self._moments else totals
+        return moments.normalised(values, totals, depth[COUNTS[layer]])
 
-    def averaging(self, neighbours: Neighbours) -> sparse.csr_matrix | None:
-        return None if self._moments else moments.averaging(neighbours)
+    def in_gene_chunks(
+        self, columns: np.ndarray, depth: pd.Series, neighbours: Neighbours
+    ) -> Iterator[list[np.ndarray]]:
+        """Both layers' dense moments, a few genes at a time."""
+        average = None if self._moments else moments.averaging(neighbours)
+        for part in chunks(columns, _CHUNK_GENES):
+            pair = [self.values(layer, part, depth).toarray() for layer in (0, 1)]
+            yield pair if average is None else [average @ values for values in pair]
 
     def assemble(
         self,
@@ -188,6 +217,10 @@ class _Layers:
         for note in notes:
             logger.info("%s", note)
         record = dict(adata.uns.get(RECORD, {}))
+        if self.counts:
+            spliced, unspliced = (counts.sum(dtype=np.float64) for counts in self.counts)
+            record["unspliced_share"] = unspliced / (spliced + unspliced)
+            notes.append(f"{record['unspliced_share']:.0%} of the counts are unspliced.")
         record["notes"] = [*record.get("notes", []), *notes]
         var = self._var[~self._var.index.duplicated()].loc[scales.index].assign(**scales)
         counts = [layer[:, columns] for layer in self.counts]
@@ -196,6 +229,8 @@ class _Layers:
         cells.layers.update(
             [*zip(MOMENTS, scaled, strict=True), *zip(COUNTS, counts, strict=False)]
         )
+        if "transitions" in adata.uns:
+            cells.uns["transitions"] = adata.uns["transitions"]
         # scVelo takes a stored distance of zero for no neighbour.
         cells.obsp["distances"] = neighbours.matrix(np.maximum(neighbours.distances, 1e-9))
         cells.obsp["connectivities"] = umap_weights(neighbours).astype(np.float32)
@@ -234,8 +269,15 @@ class _Funnel:
         return self._reasons[self._reasons != ""].rename_axis("gene").reset_index(name="reason")
 
 
+def _joined(parts: list[np.ndarray]) -> np.ndarray:
+    """Empties ``parts``, so that only one layer at a time is held twice."""
+    whole = np.hstack(parts)
+    parts.clear()
+    return whole
+
+
 def _space(
-    adata: AnnData, params: CellParams, spliced: sparse.csr_matrix, n_pcs: int, seed: int
+    adata: AnnData, params: LayerParams, spliced: sparse.csr_matrix, n_pcs: int, seed: int
 ) -> np.ndarray:
     if params.embedding is None:
         return moments.expression_space(spliced, n_pcs, seed)

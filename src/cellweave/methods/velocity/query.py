@@ -48,9 +48,13 @@ class Query:
     ) -> Self:
         if n_samples < 1:
             raise InputError(f"n_samples must be 1 or more, not {n_samples}.")
-        rows = np.atleast_1d(np.arange(adata.n_obs)[slice(None) if indices is None else indices])
+        rows = np.arange(adata.n_obs)
+        try:
+            rows = rows if indices is None else rows[np.atleast_1d(indices)]
+        except IndexError:
+            rows = rows[:0]
         if not len(rows):
-            raise InputError("indices selects no cells.")
+            raise InputError(f"indices must choose some of the rows 0 to {adata.n_obs - 1:,}.")
         if n_samples_overall is not None:
             rows = rows[torch.randint(len(rows), (n_samples_overall,), generator=generator).numpy()]
         columns = np.argsort(table.columns)[np.count_nonzero(table.columns < 0) :]

@@ -5,11 +5,11 @@ from anndata import AnnData
 
 from cellweave.errors import InputError, listing
 from cellweave.graph.maps import extended_map, leaders, sample_rows, tsne_map
-from cellweave.inputs.record import with_results
+from cellweave.inputs.record import RECORD, free_names, notes_of, with_results
 from cellweave.methods.velocity.graph import VelocityGraph, stored_neighbours
 from cellweave.methods.velocity.model import VELOVI
 from cellweave.methods.velocity.moment_table import dense
-from cellweave.methods.velocity.params import CellParams
+from cellweave.methods.velocity.params import ResultParams
 from cellweave.methods.velocity.preparation import SPACE
 
 EMBEDDING = "X_velovi"
@@ -31,7 +31,7 @@ def map_key(cells: AnnData, basis: str | None) -> str | None:
     return key
 
 
-def annotated(model: VELOVI, cells: AnnData, params: CellParams, seed: int) -> AnnData:
+def annotated(model: VELOVI, cells: AnnData, params: ResultParams, seed: int) -> AnnData:
     """Prepared ``cells`` with their velocities, times, uncertainties, graph and arrows."""
     summary = model.summarise(cells, params.n_samples)
     neighbours = stored_neighbours(cells.obsp["distances"])
@@ -40,8 +40,10 @@ def annotated(model: VELOVI, cells: AnnData, params: CellParams, seed: int) -> A
     obs = {name: column.to_numpy() for name, column in summary.uncertainty.items()}
     obsm = {EMBEDDING: model.get_latent_representation(cells)}
     shown = map_key(cells, params.basis)
+    notes = notes_of(cells)
     if shown is None:
         shown = "X_tsne"
+        notes.append("The map is a new t-SNE: the input has no X_umap or X_tsne of every cell.")
         space, fitted = cells.obsm[SPACE], sample_rows(cells.n_obs, seed, _MAPPED_CELLS)
         obsm[shown] = dense(extended_map(tsne_map(space[fitted], seed), leaders(space, fitted)))
     layouts = {key: dense(cells.obsm[key]) for key in _maps(cells)} | obsm
@@ -55,10 +57,11 @@ def annotated(model: VELOVI, cells: AnnData, params: CellParams, seed: int) -> A
     # scVelo would draw an earlier fit's offsets and ratios together with these rates.
     earlier = result.var.filter(regex=r"^(fit|velocity)_").columns
     rates = model.get_kinetics().loc[cells.var_names].add_prefix("fit_")
-    result.var = result.var.rename(columns={name: f"input_{name}" for name in earlier}).assign(
+    result.var = result.var.rename(columns=free_names(earlier, result.var)).assign(
         **rates.rename(columns={"fit_switch_time": "fit_t_"}), fit_scaling=1.0, velocity_genes=True
     )
     result.uns = cells.uns | result.uns
+    result.uns[RECORD]["notes"] = notes
     result.uns["velocity_params"] = {"mode": "velovi", "map": shown}
     for name, sign in [("velocity_graph", 1), ("velocity_graph_neg", -1)]:
         result.uns[name] = neighbours.matrix(graph.cosines * (sign * graph.cosines > 0))

@@ -6,11 +6,10 @@ from anndata import AnnData
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.columns import UNLABELLED
-from cellweave.inputs.record import RECORD, labels_of
-from cellweave.methods.velocity.graph import VelocityGraph, stored_neighbours
+from cellweave.inputs.record import labels_of
+from cellweave.methods.velocity.graph import VelocityGraph
 from cellweave.methods.velocity.moment_table import dense
 from cellweave.methods.velocity.preparation import SPACE
-from cellweave.methods.velocity.steady_state import steady_state_velocity
 
 
 def known_transitions(
@@ -22,10 +21,10 @@ def known_transitions(
         is_table = isinstance(stored, np.ndarray) and stored.shape[1:] == (2,)
         pairs = np.asarray(stored if is_table else []).astype(str).reshape(-1, 2)
         return pairs[np.isin(pairs, have).all(1)]
-    folded = pd.Series(have, np.char.lower(have))
+    folded = pd.Series(have, list(map(_folded, have)))
     spelling = folded[~folded.index.duplicated(keep=False)]
     pairs = np.array(
-        [name if name in have else spelling.get(name.lower(), name) for p in named for name in p],
+        [name if name in have else spelling.get(_folded(name), name) for p in named for name in p],
         str,
     ).reshape(-1, 2)
     if len(unknown := np.setdiff1d(pairs, have)):
@@ -36,17 +35,18 @@ def known_transitions(
     return pairs
 
 
-def score_transitions(cells: AnnData) -> pd.DataFrame:
-    """Each transition's CBDir, on the map and in the smoothing space, beside the baseline's."""
-    pairs = np.asarray(cells.uns[RECORD].get("transitions", []), str).reshape(-1, 2).tolist()
-    table = pd.DataFrame(pairs, columns=["source", "target"])
-    if not pairs:
-        return table
-    spliced, neighbours = cells.layers["Ms"], stored_neighbours(cells.obsp["distances"])
-    layouts = {"map": cells.uns["velocity_params"]["map"], "space": SPACE}
-    baseline = steady_state_velocity(spliced, cells.layers["Mu"])
-    for prefix, velocity in [("", cells.layers["velocity"]), ("steady_state_", baseline)]:
-        graph = VelocityGraph.of(velocity, spliced, neighbours)
-        for name, key in layouts.items():
-            table[prefix + name] = graph.cbdir(dense(cells.obsm[key]), labels_of(cells), pairs)
+def _folded(label: str) -> str:
+    # Numbered labels with a gap among them are stored as floats.
+    return label.lower().removesuffix(".0")
+
+
+def score_transitions(
+    cells: AnnData, rows: np.ndarray, fitted: VelocityGraph, baseline: VelocityGraph
+) -> pd.DataFrame:
+    """Each transition's CBDir among ``rows``, on the map and in the smoothing space."""
+    pairs = np.asarray(cells.uns.get("transitions", []), str).reshape(-1, 2).tolist()
+    table, labels = pd.DataFrame(pairs, columns=["source", "target"]), labels_of(cells)[rows]
+    for name, key in [("map", cells.uns["velocity_params"]["map"]), ("space", SPACE)]:
+        for column, graph in [(name, fitted), (f"steady_state_{name}", baseline)]:
+            table[column] = graph.cbdir(dense(cells.obsm[key])[rows], labels, pairs)
     return table

@@ -12,7 +12,7 @@ from sklearn.cluster import KMeans
 from cellweave.graph.maps import sample_rows
 from cellweave.graph.neighbours import find_neighbours
 from cellweave.inputs.columns import UNLABELLED
-from cellweave.inputs.record import assemble, labels_of
+from cellweave.inputs.record import RECORD, assemble, labels_of
 from cellweave.methods.velocity.graph import VelocityGraph, unit
 from cellweave.methods.velocity.layers import MOMENTS
 from cellweave.methods.velocity.model import VELOVI
@@ -68,7 +68,9 @@ def gather_evidence(model: VELOVI, cells: AnnData, seed: int, device: str) -> Ev
         "lead": float(np.mean(np.concatenate(leads))),
         "with_steady_state": _agreement(reported, baseline),
     }
-    return Evidence(scores, permutation, score_transitions(cells), seconds)
+    if (share := cells.uns[RECORD].get("unspliced_share")) is not None:
+        scores["unspliced_share"] = float(share)
+    return Evidence(scores, permutation, score_transitions(cells, rows, *graphs[:2]), seconds)
 
 
 def _moments(spliced: np.ndarray, unspliced: np.ndarray, genes: pd.Index | None = None) -> AnnData:

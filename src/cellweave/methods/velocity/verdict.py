@@ -58,6 +58,7 @@ CHECKS = {
         "The steady-state model does not support these directions.",
     ),
 }
+_MOST_UNSPLICED = 0.5
 _TURNED = "Arrows are never reversed for you."
 
 
@@ -65,7 +66,13 @@ def judge(scores: dict[str, float], transitions: pd.DataFrame) -> Verdict:
     results = {name: check.result(scores[name]) for name, check in CHECKS.items()}
     doubts = [CHECKS[name].failure for name, result in results.items() if result != "pass"]
     is_bad = "fail" in results.values()
-    if len(transitions) and len(scored := transitions.dropna()):
+    # Swapped layers reverse every arrow, and pass every check.
+    if (share := scores.get("unspliced_share", 0)) > _MOST_UNSPLICED:
+        doubts.append(
+            f"{share:.0%} of the counts are unspliced. Either the layers are swapped, and the "
+            "arrows point backwards, or these are nuclei, which the model fits poorly."
+        )
+    if len(scored := transitions.dropna()):
         backwards = scored[(scored["map"] < 0) & (scored["space"] < 0)]
         is_bad |= scored["space"].mean() <= 0 or 2 * len(backwards) >= len(scored)
         if len(backwards):

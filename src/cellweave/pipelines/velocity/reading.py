@@ -9,10 +9,11 @@ from anndata import AnnData
 
 from cellweave.datasets.results import Arrays
 from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import column_keys
+from cellweave.inputs.columns import DEFAULT_BATCH_KEY, column_keys
+from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import as_csr
 from cellweave.inputs.markers import read_markers
-from cellweave.inputs.record import RECORD, assemble, batches_of, labels_of, notes_of
+from cellweave.inputs.record import RECORD, assemble, batches_of, labels_of, notes_of, subset
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.preprocess.cells import collect_cells, filter_down_to
 from cellweave.methods.preprocess.genes import select_genes
@@ -29,7 +30,7 @@ def read_layers(
     batch_key: str | None,
     label_key: str | None,
     filters: PreprocessParams,
-    params: Any,  # either pipeline's CellParams; Kedro allows a group only one class
+    params: Any,  # either pipeline's options; Kedro allows a group only one class
     seed: int,
     device: str,
 ) -> tuple[AnnData, pd.DataFrame]:
@@ -40,41 +41,47 @@ def read_layers(
     from cellweave.methods.velocity.results import map_key
     from cellweave.methods.velocity.transitions import known_transitions
 
-    by_batch = batch_key not in (None, "none")
-    names = find_layers(adata, params, check=filters.check_counts, afresh=by_batch)
+    is_unasked, batch_key = batch_key is None, batch_key or "none"
+    names = find_layers(adata, params, check=filters.check_counts, afresh=batch_key != "none")
     has_moments = "Ms" in names
     if has_moments:
         record = {"notes": [], **column_keys(adata.obs, batch_key, label_key)}
-        cells = assemble(None, adata.obs, adata.var, dict(adata.obsm), record)
+        cells = assemble(adata.layers["Ms"], adata.obs, adata.var, dict(adata.obsm), record)
         dropped = pd.DataFrame(columns=["cell", "batch", "reason"])
     else:
-        cells = collect_cells(adata, names["spliced"], batch_key, label_key, filters)
+        checked = filters.model_copy(update={"check_counts": False})
+        cells = collect_cells(adata, names["spliced"], batch_key, label_key, checked)
         cells, dropped = filter_down_to(cells, filters, MIN_CELLS)
-    for role, name in names.items():
-        layer = values_of(adata, name)
-        kept = np.delete(np.arange(adata.n_obs), dropped.index.to_numpy(int))
-        cells.layers[role] = as_csr(layer)[kept] if len(dropped) else layer
+    cells, dropped = _with_layers(
+        cells, dropped, {r: values_of(adata, n) for r, n in names.items()}
+    )
 
     map_key(cells, params.basis)  # a wrong name stops the run before any training
-    pairs = known_transitions(params.transitions, adata.uns.get("transitions"), labels_of(cells))
+    stored_pairs = adata.uns.get("transitions")
+    cells.uns["transitions"] = known_transitions(params.transitions, stored_pairs, labels_of(cells))
     embedding, notes = params.embedding, []
     if embedding is not None and embedding not in cells.obsm and stored is not None:
         cells.obsm[embedding] = _rows_of(stored, cells.obs_names)
-    n_batches = len(np.unique(batches_of(cells)))
-    if embedding is None and n_batches > 1:
-        if by_batch and not has_moments:
-            embedding = "X_batch_free"
-            cells.obsm[embedding] = _batch_free(cells, filters, seed, device)
-        elif by_batch:
+    if embedding is None and len(np.unique(batches_of(cells))) > 1:
+        if has_moments:
             notes = ["The file has no counts to smooth afresh, so its batches are not corrected."]
         else:
-            notes = [f"The {n_batches} batches are not corrected. To correct them, set batch_key."]
+            embedding = "X_batch_free"
+            cells.obsm[embedding] = _batch_free(cells, filters, seed, device)
+    elif (
+        embedding is None
+        and is_unasked
+        and cells.obs.filter([DEFAULT_BATCH_KEY]).nunique().sum() > 1
+    ):
+        notes = ["The cells' batches are not corrected. To correct them, set batch_key."]
     for note in notes:
         logger.warning("%s", note)
     if embedding is not None:
         notes = [f"Neighbours come from obsm[{embedding!r}]."]
         cells.uns[RECORD]["embedding"] = embedding
-    cells.uns[RECORD] |= {"notes": [*notes_of(cells), *notes], "transitions": pairs}
+    if len(dropped):
+        notes.append(f"Cells that were dropped, as dropped_cells.csv explains: {len(dropped):,}.")
+    cells.uns[RECORD]["notes"] = [*notes_of(cells), *notes]
     return cells, dropped
 
 
@@ -82,6 +89,20 @@ def as_read(cells: AnnData) -> dict[str, str | None]:
     """The options that describe cells which ``read_layers`` has returned."""
     embedding = cells.uns[RECORD].get("embedding")
     return {"spliced_layer": None, "unspliced_layer": None, "embedding": embedding}
+
+
+def _with_layers(
+    cells: AnnData, dropped: pd.DataFrame, layers: dict[str, Any]
+) -> tuple[AnnData, pd.DataFrame]:
+    """Cells without unspliced counts go too: they would seem to be turning every gene off."""
+    rows = np.delete(np.arange(cells.n_obs + len(dropped)), dropped.index.to_numpy(int))
+    empty = cell_totals(as_csr(layers.get("unspliced", layers.get("Mu"))))[rows] == 0
+    table = pd.DataFrame({"cell": cells.obs_names, "batch": batches_of(cells)}, rows)
+    more = table[empty].assign(reason="no unspliced counts")
+    cells, dropped = subset(cells, ~empty), pd.concat([dropped, more]).sort_index()
+    for role, layer in layers.items():
+        cells.layers[role] = as_csr(layer)[rows[~empty]] if len(dropped) else layer
+    return cells, dropped
 
 
 def _batch_free(cells: AnnData, filters: PreprocessParams, seed: int, device: str) -> np.ndarray:
