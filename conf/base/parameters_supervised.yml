@@ -3,6 +3,7 @@ supervised:
   run_type: nn            # or kmeans, which also scores k-means; or predict, which trains nothing
   test_fraction: 0.2      # of the labelled cells; whole batches if there are three or more
   test_batches: null      # the batches to hold out instead, such as donor1,donor2
+  ignore_gene_case: false # let CD3E match Cd3e, for run_type=predict
   no_plots: false         # leave the t-SNE maps out of the report
 
   # The model

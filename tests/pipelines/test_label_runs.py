@@ -48,6 +48,8 @@ def test_run_type_predict_applies_the_stored_model(run, output, tmp_path):
         params = f"supervised.run_type=predict,seed=7,output={folder},{params}"
         run(params, pipeline="supervised")
         assert [(folder / "supervised" / name).read_bytes() for name in names] == before
+        assert metrics(folder / "supervised")["cells"] == 240
+        assert metrics(folder / "supervised")["earlier_test"]["test_cells"] < 240
 
 
 def test_new_cells_are_mapped_and_labelled(run, small, source, output, tmp_path, snapshot):
@@ -97,7 +99,7 @@ def test_misuse_is_one_message_and_changes_nothing(run, small, output, tmp_path,
     for params, pipeline, message in [
         ("label_key=none", "supervised", "Set label_key to one of the cells' columns ('batch'"),
         ("supervised.test_batches=batch 1,b3", "supervised", "names 'b3'"),
-        ("supervised.test_batches=[batch 1, batch 2]", "supervised", "nothing to train on"),
+        ("supervised.test_batches=[batch 1, batch 2]", "supervised", "under two types to train on"),
         (elsewhere, "supervised", "does not use reference"),
         ("", "supervised_predict", "Set reference"),
         (f"reference={output},overwrite=true", "supervised_predict", "Change output"),

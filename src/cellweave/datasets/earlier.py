@@ -6,11 +6,12 @@ from typing import Any
 
 from anndata import AnnData
 
-from cellweave.datasets.results import Arrays, read_npz
+from cellweave.datasets.results import read_npz
 from cellweave.datasets.sources import SourceDataset, T
 from cellweave.errors import InputError, listing
 from cellweave.hooks.provenance import Provenance
 from cellweave.inputs.h5ad import read_h5ad
+from cellweave.inputs.record import Arrays
 from cellweave.training.checkpoint import MODEL_FILE, Checkpoint
 
 _EMBEDDING = "embedding.npz"

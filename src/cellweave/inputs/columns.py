@@ -9,6 +9,7 @@ DEFAULT_BATCH_KEY = "batch"
 DEFAULT_LABEL_KEY = "label"
 ONLY_BATCH = "all"
 UNLABELLED = ""
+UNKNOWN = "unknown"
 MAX_CATEGORIES = 2000
 
 
@@ -27,7 +28,15 @@ def read_batches(obs: pd.DataFrame, key: str | None) -> np.ndarray:
 
 def read_labels(obs: pd.DataFrame, key: str | None, parameter: str = "label_key") -> np.ndarray:
     """Each cell's label, ``UNLABELLED`` where it is missing or ``key`` is None."""
-    return np.full(len(obs), UNLABELLED) if key is None else _strings(obs, key, parameter)
+    if key is None:
+        return np.full(len(obs), UNLABELLED)
+    # Numbered labels with a gap among them are stored as floats.
+    return _strings(obs[[key]].convert_dtypes() if key in obs else obs, key, parameter)
+
+
+def without_unknown(labels: np.ndarray) -> np.ndarray:
+    """The labels, with ``unknown`` in any letter case taken for no label."""
+    return np.where(np.char.lower(labels) == UNKNOWN, UNLABELLED, labels)
 
 
 def column_keys(obs: pd.DataFrame, batch_key: str | None, label_key: str | None) -> dict[str, str]:
@@ -61,10 +70,10 @@ def _strings(obs: pd.DataFrame, key: str, parameter: str) -> np.ndarray:
             f"({listing(obs.columns, 40)}), or to none to do without."
         )
     codes, values = pd.factorize(obs[key])
-    if len(values) > min(MAX_CATEGORIES, max(len(obs) // 2, 20)):
+    if len(values) > (most := min(MAX_CATEGORIES, max(len(obs) // 2, 20))):
         raise InputError(
             f"Column {key!r} has {len(values):,} different values for {len(obs):,} cells. Set "
-            f"{parameter} to a column that groups the cells, in at most {MAX_CATEGORIES:,} groups."
+            f"{parameter} to a column that puts them in at most {most:,} groups, or to none."
         )
     # A missing value has code -1. A column cast to text spells it "nan".
     names = ["" if name in ("nan", "<NA>") else name for name in (str(v).strip() for v in values)]

@@ -13,6 +13,8 @@ from scipy import sparse
 from cellweave.inputs.columns import read_batches, read_labels
 
 RECORD = "cellweave"
+# The contents of an npz file.
+Arrays = dict[str, np.ndarray]
 
 
 def assemble(

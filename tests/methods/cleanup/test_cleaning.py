@@ -71,6 +71,7 @@ def test_labels_replace_clusters_and_wrong_ones_are_dropped():
     labels = np.array(list("abcde"))[types]
     given = labels.copy()
     given[:10], given[10:40] = np.array(list("bcdea"))[types[:10]], ""
+    given = np.where(np.arange(600) // 10 == 3, "Unknown", given)
     result = clean(points, DEFAULTS, 0, labels=given)
     np.testing.assert_array_equal(result.clusters[10:], labels[10:])
     assert not result.kept[:10].any()

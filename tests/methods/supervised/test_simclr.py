@@ -198,3 +198,23 @@ def test_labels_carry_over_to_stimulated_cells(real_data):
     table = trained(adata[adata.obs["batch"] == "CTRL"].copy()).predict(stimulated)
     assert f1_score(stimulated.obs["label"], table["best_label"], average="macro") > 0.78
     assert (table["label"] == "unknown").mean() < 0.05
+
+
+def test_missing_genes_do_not_make_known_cells_unknown():
+    adata = simulate_batches(800, 1000, n_types=4, n_batches=4)
+    is_query = adata.obs["batch"] == "batch 4"
+    reference = adata[~is_query & (adata.obs["label"] != "type 1")].copy()
+    SimCLR.setup_anndata(reference)
+    model = SimCLR(reference)
+    model.train(device="cpu")
+    query = adata[is_query][:, np.random.default_rng(0).random(1000) > 0.4].copy()
+    unknown = (model.predict(query)["label"] == "unknown").groupby(query.obs["label"] == "type 1")
+    assert unknown.mean()[False] < 0.15 and unknown.mean()[True] > 0.9
+
+
+def test_numbered_labels_with_gaps_stay_whole(small):
+    small.obs["label"] = np.where(np.arange(240) % 9, small.obs["label"].factorize()[0], np.nan)
+    SimCLR.setup_anndata(small)
+    model = SimCLR(small, max_steps=5)
+    model.train(device="cpu")
+    assert model.classes.tolist() == ["0", "1", "2"]

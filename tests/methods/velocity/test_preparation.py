@@ -88,11 +88,10 @@ def test_a_model_of_scaled_moments_refuses_counts(counts, cells):
 
 def test_size_normalised_layers_give_the_same_moments(counts, cells):
     for name in ("spliced", "unspliced"):
-        counts.layers[name] = (
-            sparse.diags(100 / counts.layers[name].sum(1).A1) @ counts.layers[name]
-        )
+        totals = counts.layers[name].sum(1).A1
+        counts.layers[name] = sparse.diags(np.median(totals) / totals) @ counts.layers[name]
     again = prepared(counts)
-    assert np.abs(again.layers["Mu"] - cells[:, again.var_names].layers["Mu"]).mean() < 0.02
+    assert np.abs(again.layers["Mu"] - cells[:, again.var_names].layers["Mu"]).mean() < 1e-4
 
 
 @pytest.mark.parametrize(

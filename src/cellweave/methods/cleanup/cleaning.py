@@ -11,7 +11,7 @@ from cellweave.errors import InputError
 from cellweave.graph.clusters import leiden, umap_weights
 from cellweave.graph.maps import MAP_NEIGHBOURS, extended_map, leaders, tsne_map
 from cellweave.graph.neighbours import find_neighbours
-from cellweave.inputs.columns import ONLY_BATCH, UNLABELLED
+from cellweave.inputs.columns import ONLY_BATCH, UNLABELLED, without_unknown
 from cellweave.methods.cleanup.blending import blendable
 from cellweave.methods.cleanup.confidence import (
     adaptive_confidence,
@@ -51,7 +51,7 @@ def clean(
         raise InputError(f"The embedding of {bad:,} cells is not finite.")
     rng = np.random.default_rng(seed)
     points = (embedding - embedding.mean(0, dtype=np.float64)).astype(np.float32)
-    given = None if labels is None else _completed(labels, points)
+    given = None if labels is None else _completed(without_unknown(labels), points)
     logger.info("Clustering and mapping %s cells.", f"{len(points):,}")
     found, tsne = _clusters_and_map(points, params, seed, rng, cluster=given is None)
     clusters = found.astype(str) if given is None else given

@@ -8,10 +8,9 @@ import pandas as pd
 from cellweave.errors import listing
 from cellweave.graph.maps import sample_rows
 from cellweave.inputs.columns import UNLABELLED
+from cellweave.inputs.record import Arrays
 from cellweave.report.figures import maps_by_group, maps_by_value
 from cellweave.report.page import Section, Verdict
-
-Arrays = dict[str, np.ndarray]
 
 _SHOWN_CELLS = 6000
 _SHOWN_MARKERS = 8
@@ -70,7 +69,7 @@ def judge(cells: Arrays, summary: dict[str, Any]) -> Verdict:
     if dropped > _HEAVY_LOSS * summary["cells"]:
         advice = "The cells may form a continuum. Lower cleanup.resolution, or keep them all."
         return Verdict("mixed", "Many cells lie between clusters.", f"{detail} {advice}")
-    if comparable and dropped_odd <= kept_odd:
+    if comparable and kept_odd > 0 and dropped_odd <= kept_odd:
         return Verdict("mixed", "This did not help: the clusters are no purer by label.", detail)
     return Verdict("good", f"The {summary['clusters']} clusters are cleaned.", detail)
 

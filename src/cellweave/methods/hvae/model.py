@@ -148,9 +148,9 @@ class HVAE(Model):
         counts = align_genes(self._counts(adata), self.genes, ignore_case=params.ignore_gene_case)
         if reference_embedding is None and self.adata is not None and self.adata is not adata:
             reference_embedding = self.get_latent_representation()
-        if reference_embedding is not None and (
-            reference_embedding.shape[1:] != (self.params.latent_dim,)
-            or not np.isfinite(reference_embedding).all()
+        anchors = None if reference_embedding is None else np.asarray(reference_embedding)
+        if anchors is not None and (
+            anchors.shape[1:] != (self.params.latent_dim,) or not np.isfinite(anchors).all()
         ):
             raise InputError("The reference's embedding is not one that this model made.")
         return embed_query(
@@ -160,7 +160,7 @@ class HVAE(Model):
             genes=self.genes,
             known=self.batches,
             markers=self.genes.get_indexer(self._description["markers"]),
-            anchors=reference_embedding,
+            anchors=anchors,
             steps=params.max_steps,
             seed=seed,
         )

@@ -9,14 +9,12 @@ from anndata import AnnData
 from cellweave.graph.maps import sample_rows, tsne_map
 from cellweave.graph.neighbours import find_neighbours
 from cellweave.inputs.columns import UNLABELLED
-from cellweave.inputs.record import labels_of
+from cellweave.inputs.record import Arrays, labels_of, notes_of
 from cellweave.methods.hvae.query import MappedQuery
 from cellweave.methods.hvae.report import TERMS
 from cellweave.methods.hvae.scores import NEIGHBOURS, Scores, batch_mixing
 from cellweave.report.figures import maps_by_group, training_curves
 from cellweave.report.page import Section, Verdict
-
-Arrays = dict[str, np.ndarray]
 
 _MAP_CELLS = 1500
 _REFERENCE_CELLS = 20_000
@@ -126,7 +124,10 @@ def sections(
         result.insert(0, Section("On the reference", [about], figures=figures))
     history = pd.DataFrame(mapped.fitting.history if mapped.fitting else [])
     curves = [training_curves(history, TERMS)] if len(history) else []
-    return [*result, Section("Genes and batches", mapped.notes, figures=curves)]
+    return [
+        *result,
+        Section("Cells, genes and batches", notes_of(cells) + mapped.notes, figures=curves),
+    ]
 
 
 def _shown(score: float | None) -> str:

@@ -5,8 +5,6 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, softmax
 
-UNKNOWN = "unknown"
-
 _LEAST_THRESHOLD = 0.5
 _FALSE_ALARMS = 0.01
 # The log odds of being a trained type, at the typical novelty; they are 0 at the threshold.

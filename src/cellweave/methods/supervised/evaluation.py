@@ -10,10 +10,10 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import UNLABELLED
+from cellweave.inputs.columns import UNKNOWN, UNLABELLED
 from cellweave.inputs.genes import counts_of, log_normalised
-from cellweave.inputs.record import RECORD, assemble, batches_of, labels_of, subset
-from cellweave.methods.supervised.calibration import UNKNOWN, calibration_error
+from cellweave.inputs.record import RECORD, Arrays, assemble, batches_of, labels_of, subset
+from cellweave.methods.supervised.calibration import calibration_error
 from cellweave.methods.supervised.kmeans import score_kmeans
 from cellweave.methods.supervised.model import SimCLR
 from cellweave.methods.supervised.params import SupervisedParams
@@ -22,7 +22,6 @@ from cellweave.training.minibatches import stratified_sample
 
 logger = logging.getLogger(__name__)
 
-Arrays = dict[str, np.ndarray]
 
 _BASELINE_CELLS = 20_000
 
@@ -43,7 +42,7 @@ def evaluate(cells: AnnData, params: SupervisedParams, seed: int, device: str) -
     cells = subset(cells, usable_labels(labels_of(cells)) != UNLABELLED)
     labels, batches = labels_of(cells), batches_of(cells)
     if params.test_batches:
-        held = named_batches(batches, params.test_batches)
+        held = named_batches(batches, labels, params.test_batches)
     else:
         held = hold_out(labels, batches, params.test_fraction, seed)
     if not held.any():

@@ -87,18 +87,35 @@ def infer(
     """``known`` gives each code in ``batches`` its code in training, or -1."""
     absent = torch.from_numpy(missing).to(module.device) if missing.any() else None
     offsets, adjusted = _offsets(module, counts, batches, known, absent)
+    usual, spread = _usual_logits(module, absent)
     embeddings, logits, novelty = [], [], []
     for cells, x in in_chunks(module, counts, absent):
         # Novelty ignores the offset, which could move a batch of one new type onto a known one.
         embedding = module.embed(x)
         highest, nearest = module.classifier(embedding).max(1)
-        novelty.append((module.logit_mean[nearest] - highest) / module.logit_scale[nearest])
+        novelty.append((usual[nearest] - highest) / spread[nearest])
         if adjusted[batches[cells]].any():
             embedding = module.embed(x - offsets[batches[cells]])
         embeddings.append(embedding.cpu())
         logits.append(module.classifier(embedding).cpu())
     pooled = _pool_with_neighbours(module, counts, absent, torch.cat(novelty))
     return Inference(torch.cat(embeddings).numpy(), torch.cat(logits).numpy(), pooled, adjusted)
+
+
+def _usual_logits(module: SimCLRModule, absent: Tensor | None) -> tuple[Tensor, Tensor]:
+    """Each class's mean logit and its spread, moved as the missing genes move simulated cells'."""
+    if absent is None:
+        return module.logit_mean, module.logit_scale
+    with seeded(0, torch.device("cpu")):
+        noise = torch.randn(_LEAST_DRAWS, len(absent)).to(module.device)
+    noise *= (module.residual_variance / len(absent)).sqrt()
+    changes = []
+    for number, centroid in enumerate(module.centroids):
+        cells = torch.stack([centroid + noise, (centroid + noise).masked_fill(absent, 0)])
+        whole, masked = module.classifier(module.embed(cells))[..., number]
+        changes.append(torch.stack([(masked - whole).mean(), masked.var() - whole.var()]))
+    shift, variance = torch.stack(changes).T
+    return module.logit_mean + shift, (module.logit_scale.square() + variance.clamp(min=0)).sqrt()
 
 
 def _mean_residuals(

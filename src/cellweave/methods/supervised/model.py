@@ -13,6 +13,7 @@ from scipy import sparse
 from cellweave.errors import InputError, listing
 from cellweave.inputs.columns import (
     DEFAULT_LABEL_KEY,
+    UNKNOWN,
     UNLABELLED,
     query_batch_key,
     read_batches,
@@ -22,7 +23,7 @@ from cellweave.inputs.contrasts import contrast_groups
 from cellweave.inputs.counts import find_counts
 from cellweave.inputs.gene_matching import align_genes
 from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names
-from cellweave.methods.supervised.calibration import UNKNOWN, Calibration, calibrate
+from cellweave.methods.supervised.calibration import Calibration, calibrate
 from cellweave.methods.supervised.fitting import fit_simclr
 from cellweave.methods.supervised.inference import infer
 from cellweave.methods.supervised.module import SimCLRModule

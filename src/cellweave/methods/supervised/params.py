@@ -40,6 +40,7 @@ class SupervisedParams(SimCLRParams):
     run_type: Literal["nn", "kmeans", "predict"] = "nn"
     test_fraction: float = Field(default=0.2, gt=0, le=0.5)
     test_batches: Annotated[list[str] | None, BeforeValidator(_as_list)] = None
+    ignore_gene_case: bool = False
     no_plots: bool = False
 
     def model_options(self) -> dict[str, Any]:

@@ -7,9 +7,8 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.graph.maps import sample_rows, tsne_map
-from cellweave.inputs.columns import UNLABELLED
-from cellweave.inputs.record import batches_of, labels_of
-from cellweave.methods.supervised.calibration import UNKNOWN
+from cellweave.inputs.columns import UNKNOWN, UNLABELLED
+from cellweave.inputs.record import batches_of, labels_of, notes_of
 from cellweave.methods.supervised.evaluation import scores
 from cellweave.methods.supervised.model import Prediction
 from cellweave.report.figures import maps_by_group, maps_by_value
@@ -47,12 +46,13 @@ def judge(summary: dict[str, Any]) -> Verdict:
     if own := summary.get("scores"):
         detail += f" {own['accuracy']:.1%} agree with the file's own label, of {own['cells']:,}."
     if summary["missing_gene_count"]:
-        detail += f" {summary['missing_gene_count']:,} of the model's genes are missing."
+        missing = f"{summary['missing_gene_count']:,} of the model's genes are missing"
+        detail += f" {missing}, which can make known cells look new."
     if unknown > _MOST_UNKNOWN:
         advice = "Check that the tissue, species and assay are the reference's."
         return Verdict("bad", "This did not help: most cells are unknown.", f"{detail} {advice}")
     if unknown > _MANY_UNKNOWN:
-        return Verdict("mixed", "Some cells are of types that the reference lacks.", detail)
+        return Verdict("mixed", "Some cells are unlike any type in the reference.", detail)
     if min(confidence, own["accuracy"] if own else 1) < _LOW_CONFIDENCE:
         return Verdict("mixed", "Many labels are uncertain.", detail)
     return Verdict("good", "The cells are like the reference's, and are labelled.", detail)
@@ -63,7 +63,7 @@ def sections(cells: AnnData, prediction: Prediction, seed: int, *, plots: bool) 
     by_label = table.groupby("label")["confidence"]
     counts = pd.DataFrame({"Cells": by_label.size(), "Mean confidence": by_label.mean().round(2)})
     counts = counts.sort_values("Cells", ascending=False).rename_axis("Label").reset_index()
-    result = [Section("Labels", prediction.notes, counts)]
+    result = [Section("Labels", notes_of(cells) + prediction.notes, counts)]
     if plots:
         rows = sample_rows(len(table), seed)
         points = tsne_map(prediction.embedding[rows], seed)

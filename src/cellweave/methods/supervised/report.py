@@ -8,13 +8,15 @@ from plotly import graph_objects as go
 from sklearn.metrics import confusion_matrix, f1_score
 
 from cellweave.errors import listing
+from cellweave.inputs.record import Arrays
 from cellweave.methods.supervised.calibration import reliability
-from cellweave.methods.supervised.evaluation import Arrays, scores
+from cellweave.methods.supervised.evaluation import scores
 from cellweave.report.figures import GREY, PALETTE, named_ticks, panels, training_curves
 from cellweave.report.page import Section, Verdict
 
 _CLEAR_GAIN = 0.01
 _USEFUL_ACCURACY = 0.7
+_ENOUGH_CELLS = 20
 _METHODS = {"cellweave": "", "Logistic regression": "baseline_"}
 _SCORES = {
     "accuracy": "Accuracy",
@@ -56,6 +58,8 @@ def judge(summary: dict[str, Any]) -> Verdict:
     if ours["accuracy"] < _USEFUL_ACCURACY:
         advice = "Check the labels, and merge the types that the confusion matrix mixes up."
         return Verdict("bad", "Many cells get the wrong label.", f"{detail} {advice}")
+    if summary["test_cells"] < _ENOUGH_CELLS:
+        return Verdict("mixed", "Too few cells were held out to judge the labels.", detail)
     if gain <= -_CLEAR_GAIN:
         return Verdict("mixed", "This did not help: logistic regression does better.", detail)
     if gain < _CLEAR_GAIN:
@@ -99,13 +103,13 @@ def test_sections(test: Arrays, summary: dict[str, Any]) -> list[Section]:
     return sections
 
 
-def training_section(training: dict[str, Any], history: pd.DataFrame, notes: list[str]) -> Section:
+def training_section(training: dict[str, Any], history: pd.DataFrame) -> Section:
     summary = (
         f"The saved model learned from {training['cells']:,} labelled cells in "
         f"{training['steps']:,} steps on {training['device']}. With its calibration, that took "
         f"{training['seconds']:.1f} s."
     )
-    return Section("Training", [summary, *notes], figures=[training_curves(history, _TERMS)])
+    return Section("Training", [summary], figures=[training_curves(history, _TERMS)])
 
 
 def _kmeans_table(test: Arrays) -> pd.DataFrame:

@@ -3,16 +3,15 @@
 import numpy as np
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import UNLABELLED
-from cellweave.methods.supervised.calibration import UNKNOWN
+from cellweave.inputs.columns import UNLABELLED, without_unknown
 from cellweave.training.minibatches import stratified_sample
 
 _ENOUGH_BATCHES = 3
 
 
 def usable_labels(labels: np.ndarray) -> np.ndarray:
-    """The labels, with ``unknown`` in any letter case taken for no label."""
-    labels = np.where(np.char.lower(labels) == UNKNOWN, UNLABELLED, labels)
+    """The labels to train on, of two types or more."""
+    labels = without_unknown(labels)
     types = np.setdiff1d(labels, [UNLABELLED])
     if len(types) < 2:
         raise InputError(
@@ -45,11 +44,13 @@ def hold_out(labels: np.ndarray, batches: np.ndarray, fraction: float, seed: int
     return held
 
 
-def named_batches(batches: np.ndarray, names: list[str]) -> np.ndarray:
+def named_batches(batches: np.ndarray, labels: np.ndarray, names: list[str]) -> np.ndarray:
     """Flag the cells of the batches that the user chose to hold out."""
     held = np.isin(batches, names)
-    if len(absent := np.setdiff1d(names, batches)) or held.all():
-        problem = f"names {listing(absent)}" if len(absent) else "leaves nothing to train on"
+    if len(absent := np.setdiff1d(names, batches)) or len(np.unique(labels[~held])) < 2:
+        problem = (
+            f"names {listing(absent)}" if len(absent) else "leaves under two types to train on"
+        )
         raise InputError(
             f"supervised.test_batches {problem}. The labelled cells are in "
             f"{listing(np.unique(batches), 40)}."

@@ -11,13 +11,11 @@ from scipy import sparse
 from cellweave.errors import InputError
 from cellweave.inputs.columns import read_batches, read_labels
 from cellweave.inputs.counts import gene_columns
-from cellweave.inputs.record import RECORD, assemble, with_results
+from cellweave.inputs.record import RECORD, Arrays, assemble, with_results
 from cellweave.methods.cleanup.params import CleanupParams
 from cellweave.report.page import render_page
 
 logger = logging.getLogger(__name__)
-
-Arrays = dict[str, np.ndarray]
 
 
 def gather_cells(

@@ -32,7 +32,10 @@ def train_model(
         read_batches(cells.obs, DEFAULT_BATCH_KEY)  # stops, and lists the columns
     model = cellweave.HVAE(_model_input(cells), seed=seed, **params.model_dump())
     model.train(device=device)
-    return model.to_checkpoint(), model.history
+    checkpoint = model.to_checkpoint()
+    # New cells are scored by a column of the same name.
+    checkpoint.metadata["label_key"] = cells.uns[RECORD].get("label_key")
+    return checkpoint, model.history
 
 
 def embed_cells(

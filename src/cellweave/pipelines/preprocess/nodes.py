@@ -7,6 +7,7 @@ from anndata import AnnData
 
 from cellweave.datasets.earlier import Reference
 from cellweave.inputs.columns import query_batch_key
+from cellweave.inputs.record import RECORD
 from cellweave.methods.preprocess import report
 from cellweave.methods.preprocess.cells import MIN_CELLS, collect_cells, filter_down_to
 from cellweave.methods.preprocess.params import PreprocessParams
@@ -27,7 +28,15 @@ def read_cells(
         if label_key is None and trained.get("label_key") in adata.obs:
             label_key = trained["label_key"]
     cells = collect_cells(adata, counts_layer, batch_key, label_key, params)
-    return filter_down_to(cells, params, 1 if reference else MIN_CELLS)
+    cells, dropped = filter_down_to(cells, params, 1 if reference else MIN_CELLS)
+    note_dropped(cells, dropped)
+    return cells, dropped
+
+
+def note_dropped(cells: AnnData, dropped: pd.DataFrame) -> None:
+    if len(dropped):
+        note = f"Cells that were dropped, as dropped_cells.csv explains: {len(dropped):,}."
+        cells.uns[RECORD]["notes"].append(note)
 
 
 def report_quality(

@@ -3,21 +3,18 @@
 import logging
 from typing import Any
 
-import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 from cellweave.datasets.earlier import Reference
 from cellweave.errors import InputError, listing
-from cellweave.inputs.record import RECORD, notes_of
+from cellweave.inputs.record import RECORD, Arrays
 from cellweave.methods.supervised.params import PredictionParams, SupervisedParams
 from cellweave.pipelines.supervised_predict import nodes as predicting
-from cellweave.report.page import render_page
+from cellweave.report.page import Section, render_page
 from cellweave.training.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
-
-Arrays = dict[str, np.ndarray]
 
 
 def evaluate_model(
@@ -57,11 +54,10 @@ def train_classifier(
 
 
 def label_own_cells(
-    cells: AnnData, checkpoint: Checkpoint, device: str
+    cells: AnnData, checkpoint: Checkpoint, params: SupervisedParams, device: str
 ) -> tuple[Any, Arrays, pd.DataFrame, AnnData]:
-    return predicting.label_cells(
-        cells, Reference(checkpoint, None, None), PredictionParams(), device
-    )
+    options = PredictionParams(ignore_gene_case=params.ignore_gene_case)
+    return predicting.label_cells(cells, Reference(checkpoint, None, None), options, device)
 
 
 def report_classifier(
@@ -75,16 +71,16 @@ def report_classifier(
 ) -> tuple[dict[str, Any], str]:
     from cellweave.methods.supervised import prediction_report, report
 
-    summary = report.summarise(evaluation)
-    verdict = report.judge(summary)
-    logger.info("%s %s", verdict.headline, verdict.detail)
-    training, notes = checkpoint.metadata["training"], notes_of(cells)
+    summary, training = report.summarise(evaluation), checkpoint.metadata["training"]
+    verdict, tested = report.judge(summary), report.test_sections(evaluation, summary)
+    labelled = prediction_report.sections(cells, prediction, seed, plots=not params.no_plots)
+    sections = tested + labelled
     if params.run_type == "predict":
-        notes.append("The model and its test are an earlier run's. Nothing was trained.")
-    sections = [
-        *report.test_sections(evaluation, summary),
-        *prediction_report.sections(cells, prediction, seed, plots=not params.no_plots),
-        report.training_section(training, pd.DataFrame(checkpoint.metadata["history"]), notes),
-    ]
+        own = prediction_report.summarise(cells, prediction, checkpoint.metadata["classes"])
+        verdict, summary = prediction_report.judge(own), own | {"earlier_test": summary}
+        notes = ["The model and its test are an earlier run's. Nothing was trained."]
+        sections = [*labelled, Section("The reference", notes), *tested]
+    logger.info("%s %s", verdict.headline, verdict.detail)
+    sections.append(report.training_section(training, pd.DataFrame(checkpoint.metadata["history"])))
     metrics = {"verdict": verdict.headline, **summary, "training": training}
     return metrics, render_page("supervised", source, verdict, sections)

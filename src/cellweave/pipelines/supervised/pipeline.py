@@ -26,7 +26,7 @@ def create_pipeline() -> Pipeline:
             ),
             Node(
                 nodes.label_own_cells,
-                ["supervised_input", "supervised_model", "params:device"],
+                ["supervised_input", "supervised_model", "params:supervised", "params:device"],
                 [
                     "own_labels",
                     "supervised_embedding",

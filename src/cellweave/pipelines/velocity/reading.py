@@ -7,19 +7,27 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cellweave.datasets.results import Arrays
 from cellweave.errors import InputError, listing
 from cellweave.inputs.columns import DEFAULT_BATCH_KEY, column_keys
 from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import as_csr
 from cellweave.inputs.markers import read_markers
-from cellweave.inputs.record import RECORD, assemble, batches_of, labels_of, notes_of, subset
+from cellweave.inputs.record import (
+    RECORD,
+    Arrays,
+    assemble,
+    batches_of,
+    labels_of,
+    notes_of,
+    subset,
+)
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.preprocess.cells import collect_cells, filter_down_to
 from cellweave.methods.preprocess.genes import select_genes
 from cellweave.methods.preprocess.params import PreprocessParams
 from cellweave.methods.velocity.layers import MIN_CELLS, find_layers, values_of
 from cellweave.pipelines.hvae import nodes as hvae
+from cellweave.pipelines.preprocess.nodes import note_dropped
 
 logger = logging.getLogger(__name__)
 
@@ -79,8 +87,7 @@ def read_layers(
     if embedding is not None:
         notes = [f"Neighbours come from obsm[{embedding!r}]."]
         cells.uns[RECORD]["embedding"] = embedding
-    if len(dropped):
-        notes.append(f"Cells that were dropped, as dropped_cells.csv explains: {len(dropped):,}.")
+    note_dropped(cells, dropped)
     cells.uns[RECORD]["notes"] = [*notes_of(cells), *notes]
     return cells, dropped
 
