@@ -1,7 +1,7 @@
 """Velocity in turns with scvi-tools, and its peak memory: python -m benchmarks.velocity_speed
 
-The peer's training is scaled from a few epochs to the length of its kept complete run. In each
-comparison it gets whichever is faster of one thread and all.
+The peer's training is scaled from a few epochs to the length of its kept complete run. It
+trains on whichever is faster of one thread and all, and answers queries on all.
 """
 
 import os
