@@ -329,6 +329,17 @@ velocity_predict_report:
   filepath: ${globals:velocity_output}/velocity_predict/report.html
   metadata: {kedro-viz: {layer: reporting}}
 
+# Named so that Kedro-Viz puts their layer before the models'.
+supervised_input:
+  type: MemoryDataset
+  copy_mode: assign
+  metadata: {kedro-viz: {layer: prepared}}
+
+moments:
+  type: MemoryDataset
+  copy_mode: assign
+  metadata: {kedro-viz: {layer: prepared}}
+
 # What passes between nodes is shared, since a copy would double the count matrix.
 "{in_memory}":
   type: MemoryDataset

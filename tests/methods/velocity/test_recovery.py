@@ -98,7 +98,7 @@ def test_known_transitions_overrule_the_checks(scores, outcome):
 
 
 @pytest.mark.parametrize(
-    "text", ["a b>C;C>d", " A B -> c ; c→D; ", "a b>C,C>d", ["a b>C", ["C", "d"]]]
+    "text", ["a b>C;C>d", " A\xa0B -> c ; c→D; ", "a b>C,C>d", ["a b>C", ["C", "d"]]]
 )
 def test_transitions_are_read_as_people_type_them(text):
     named = VelocityParams.parse({"transitions": text}).transitions

@@ -21,10 +21,10 @@ def known_transitions(
         is_table = isinstance(stored, np.ndarray) and stored.shape[1:] == (2,)
         pairs = np.asarray(stored if is_table else []).astype(str).reshape(-1, 2)
         return pairs[np.isin(pairs, have).all(1)]
-    folded = pd.Series(have, np.char.lower(have))
+    folded = pd.Series(have, list(map(_folded, have)))
     spelling = folded[~folded.index.duplicated(keep=False)]
     pairs = np.array(
-        [name if name in have else spelling.get(name.lower(), name) for p in named for name in p],
+        [name if name in have else spelling.get(_folded(name), name) for p in named for name in p],
         str,
     ).reshape(-1, 2)
     if len(unknown := np.setdiff1d(pairs, have)):
@@ -33,6 +33,10 @@ def known_transitions(
             "Check the spelling, and label_key."
         )
     return pairs
+
+
+def _folded(label: str) -> str:
+    return " ".join(label.lower().split())
 
 
 def score_transitions(
