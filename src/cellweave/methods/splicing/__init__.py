@@ -1,0 +1,1 @@
+"""Splicing states from junction reads."""
