@@ -122,9 +122,10 @@ GOOD = star(101, 200, 5)
         ({"a.junc": star(400, 101, 1)}, "ends before"),
         ({"a.junc": leafcutter(101, 400, 1, "x")}, "strand"),
         ({"a.junc": regtools(101, 400, 1).replace("30,45", "30")}, "two anchor"),
-        ({"a.junc": GOOD.replace("\t", ",")}, "1 tab-separated"),
+        ({"a.junc": GOOD.replace("\t", ",")}, "number of columns.* is 1"),
         ({"a.junc": GOOD.encode("utf-16")}, "not UTF-8"),
         ({"a.junc.gz": gzip.compress(GOOD.encode())[:-9]}, "a.junc.gz cannot be read"),
+        ({"a.bed.gz": gzip.compress(GOOD.encode() * 9)[:-6]}, "a.bed.gz cannot be read"),
         ({"s/SJ.out.tab": GOOD, "s/Solo.out/x": ""}, "not one cell"),
     ],
 )

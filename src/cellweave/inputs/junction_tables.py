@@ -25,7 +25,7 @@ _ROW = re.compile(
 )
 _NO_DATA = re.compile(r"\s*($|#|track\b|browser\b)")
 _NUMBER = re.compile(r"\s\"?\d+\"?(\s|$)")
-_SNIFFED_CHARACTERS = 4096
+_SNIFFED_LINES, _SNIFFED_LENGTH = 30, 4096
 
 
 @dataclass(frozen=True)
@@ -55,7 +55,9 @@ def holds_junctions(path: Path) -> bool:
     """Whether a line near the top is a junction in one of the formats."""
     try:
         with opened(path) as file:
-            return any(map(_ROW.fullmatch, file.read(_SNIFFED_CHARACTERS).splitlines()))
+            # Line by line, so that an archive that was cut short is recognised, and then refused.
+            lines = (file.readline(_SNIFFED_LENGTH) for _ in range(_SNIFFED_LINES))
+            return any(map(_ROW.fullmatch, lines))
     except InputError:
         return False
 
@@ -68,8 +70,8 @@ def read_table(path: Path) -> JunctionTable | None:
     tool = _TOOLS.get(fields.shape[1])
     if tool is None:
         raise InputError(
-            f"{path}, line {fields.index[0]}: there are {fields.shape[1]} tab-separated columns, "
-            "where STAR writes 9, regtools 12 (14 with barcodes) and LeafCutter 6."
+            f"{path}, line {fields.index[0]}: the number of columns, split at tabs and spaces, "
+            f"is {fields.shape[1]}. STAR writes 9, regtools 12 (14 with barcodes) and LeafCutter 6."
         )
     table = _Columns(path, fields)
     table.refuse(fields.iloc[:, -1].isna(), f"it has fewer than {fields.shape[1]} columns")
