@@ -14,10 +14,12 @@ demo: install
 	$(BIN)/kedro run --pipelines hvae_predict,supervised_predict --params reference=data/runs/demo-counts
 	$(BIN)/kedro run --pipeline velocity
 	$(BIN)/kedro run --pipeline velocity_predict --params reference=data/runs/demo-velocity
+	$(BIN)/kedro run --pipeline splice_vae
+	$(BIN)/kedro run --pipeline splice_vae_predict --params reference=data/runs/demo-splicing
 	@echo "Reports:" && ls data/runs/demo-*/*/report.html
 
 test: install
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .
@@ -43,6 +45,8 @@ bench: .venv/.with-bench
 	$(BIN)/python -m benchmarks.reference_speed
 	$(BIN)/python -m benchmarks.velocity
 	$(BIN)/python -m benchmarks.velocity_speed
+	$(BIN)/python -m benchmarks.splicing
+	$(BIN)/python -m benchmarks.differential
 
 constraints: install
 	$(BIN)/pip install --quiet uv

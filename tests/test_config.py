@@ -14,8 +14,6 @@ from cellweave.parameters import RunParams
 from cellweave.pipeline_registry import register_pipelines
 from cellweave.settings import CONFIG_LOADER_ARGS
 
-LATER = ("supervised", "hvae_predict", "supervised_predict", "velocity", "velocity_predict")
-
 
 @pytest.fixture
 def conf(project, tmp_path):
@@ -70,7 +68,7 @@ def test_a_wrong_parameter_is_named(conf, runtime, message):
 
 
 def test_kedro_can_validate_every_nodes_parameters():
-    for node in sum(register_pipelines()[name] for name in ("__default__", *LATER)).nodes:
+    for node in (node for pipeline in register_pipelines().values() for node in pipeline.nodes):
         arguments = inspect.signature(node.func).parameters
         assert set(get_type_hints(node.func)) == {*arguments, "return"}
         assert all(argument.default is argument.empty for argument in arguments.values())

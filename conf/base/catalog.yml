@@ -329,8 +329,106 @@ velocity_predict_report:
   filepath: ${globals:velocity_output}/velocity_predict/report.html
   metadata: {kedro-viz: {layer: reporting}}
 
+junctions:
+  type: cellweave.datasets.sources.JunctionsDataset
+  filepath: ${globals:input}
+  counts_layer: ${globals:counts_layer}
+  metadata: {kedro-viz: {layer: input}}
+
+splice_vae_dropped_junctions:
+  type: cellweave.datasets.results.TableDataset
+  filepath: ${globals:splicing_output}/splice_vae/dropped_junctions.csv
+  metadata: {kedro-viz: {layer: prepared}}
+
+splice_vae_model:
+  type: cellweave.datasets.results.CheckpointDataset
+  filepath: ${globals:splicing_output}/splice_vae/model.safetensors
+  metadata: {kedro-viz: {layer: model}}
+
+splice_vae_history:
+  type: cellweave.datasets.results.HistoryDataset
+  filepath: ${globals:splicing_output}/splice_vae/history.csv
+  metadata: {kedro-viz: {layer: model}}
+
+splice_vae_embedding:
+  type: cellweave.datasets.results.NpzDataset
+  filepath: ${globals:splicing_output}/splice_vae/embedding.npz
+  metadata: {kedro-viz: {layer: embedding}}
+
+splice_vae_cells:
+  type: cellweave.datasets.results.H5adDataset
+  filepath: ${globals:splicing_output}/splice_vae/cells.h5ad
+  metadata: {kedro-viz: {layer: embedding}}
+
+splice_vae_psi:
+  type: cellweave.datasets.psi.PSIDataset
+  filepath: ${globals:splicing_output}/splice_vae/psi.h5ad
+  metadata: {kedro-viz: {layer: embedding}}
+
+splice_vae_differential:
+  type: cellweave.datasets.results.OptionalTableDataset
+  filepath: ${globals:splicing_output}/splice_vae/differential.csv
+  metadata: {kedro-viz: {layer: embedding}}
+
+splice_vae_metrics:
+  type: cellweave.datasets.results.MetricsDataset
+  filepath: ${globals:splicing_output}/splice_vae/metrics.json
+  metadata: {kedro-viz: {layer: reporting}}
+
+splice_vae_report:
+  type: cellweave.datasets.results.ReportDataset
+  filepath: ${globals:splicing_output}/splice_vae/report.html
+  metadata: {kedro-viz: {layer: reporting}}
+
+new_junctions:
+  type: cellweave.datasets.sources.NewJunctionsDataset
+  filepath: ${globals:input}
+  counts_layer: ${globals:counts_layer}
+  metadata: {kedro-viz: {layer: input}}
+
+splice_vae_reference:
+  type: cellweave.datasets.earlier.ReferenceDataset
+  filepath: ${globals:reference}
+  pipeline: splice_vae
+  metadata: {kedro-viz: {layer: input}}
+
+splice_vae_predict_embedding:
+  type: cellweave.datasets.results.NpzDataset
+  filepath: ${globals:splicing_output}/splice_vae_predict/embedding.npz
+  metadata: {kedro-viz: {layer: embedding}}
+
+splice_vae_predict_cells:
+  type: cellweave.datasets.results.H5adDataset
+  filepath: ${globals:splicing_output}/splice_vae_predict/cells.h5ad
+  metadata: {kedro-viz: {layer: embedding}}
+
+splice_vae_predict_psi:
+  type: cellweave.datasets.psi.PSIDataset
+  filepath: ${globals:splicing_output}/splice_vae_predict/psi.h5ad
+  metadata: {kedro-viz: {layer: embedding}}
+
+splice_vae_predict_differential:
+  type: cellweave.datasets.results.OptionalTableDataset
+  filepath: ${globals:splicing_output}/splice_vae_predict/differential.csv
+  metadata: {kedro-viz: {layer: embedding}}
+
+splice_vae_predict_metrics:
+  type: cellweave.datasets.results.MetricsDataset
+  filepath: ${globals:splicing_output}/splice_vae_predict/metrics.json
+  metadata: {kedro-viz: {layer: reporting}}
+
+splice_vae_predict_report:
+  type: cellweave.datasets.results.ReportDataset
+  filepath: ${globals:splicing_output}/splice_vae_predict/report.html
+  metadata: {kedro-viz: {layer: reporting}}
+
 # Named so that Kedro-Viz puts their layer before the models'.
 supervised_input:
+  type: MemoryDataset
+  copy_mode: assign
+  metadata: {kedro-viz: {layer: prepared}}
+
+splice_vae_input:
   type: MemoryDataset
   copy_mode: assign
   metadata: {kedro-viz: {layer: prepared}}

@@ -15,3 +15,6 @@ velocity_predict:
   transitions: null
   n_samples: 50
   ignore_gene_case: false  # let CD3E match Cd3e
+
+splice_vae_predict:
+  write_psi: true          # psi.h5ad takes 4 bytes for each cell and junction

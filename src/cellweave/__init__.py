@@ -1,16 +1,17 @@
-"""Single-cell counts to a batch-free embedding, cleaned clusters, labels and RNA velocity."""
+"""Single-cell counts to a batch-free embedding, clusters, labels, velocity and splicing states."""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from cellweave.methods.hvae.model import HVAE
+    from cellweave.methods.splicing.model import EDDISPLICE
     from cellweave.methods.supervised.model import SimCLR
     from cellweave.methods.velocity.model import VELOVI
 
-__all__ = ["HVAE", "VELOVI", "SimCLR"]
+__all__ = ["EDDISPLICE", "HVAE", "VELOVI", "SimCLR"]
 
-_METHODS = {"HVAE": "hvae", "SimCLR": "supervised", "VELOVI": "velocity"}
+_METHODS = {"EDDISPLICE": "splicing", "HVAE": "hvae", "SimCLR": "supervised", "VELOVI": "velocity"}
 
 
 def __getattr__(name: str) -> Any:

@@ -14,6 +14,7 @@ from yaml import YAMLError
 from cellweave.errors import InputError
 from cellweave.methods.cleanup import params as cleanup
 from cellweave.methods.hvae import params as hvae
+from cellweave.methods.splicing import params as splicing
 from cellweave.methods.supervised import params as supervised
 from cellweave.methods.velocity import params as velocity
 from cellweave.parameters import RunParams
@@ -27,6 +28,7 @@ _PRESETS = {
     "cleanup": cleanup.preset_values,
     "supervised": supervised.preset_values,
     "velocity": velocity.preset_values,
+    "splice_vae": splicing.preset_values,
 }
 
 
@@ -86,6 +88,8 @@ class ConfigLoader(OmegaConfigLoader):
             "cleanup_source": source,
             "cleanup_folder": "cleanup" if source == "hvae" else f"cleanup_{source}",
             "stored_classifier": (params.reference or params.output) if is_predicting else None,
+            "counts_layer": params.counts_layer,
+            "splicing_output": self._output("demo-splicing", "demo-splicing-query"),
             "velocity_output": velocity_output,
             "velocity_embedding": hvae_embedding(params.velocity.embedding, "hvae"),
             "velocity_predict_embedding": hvae_embedding(

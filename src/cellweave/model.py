@@ -1,7 +1,9 @@
 """What the model classes have in common: their data, their description and their checkpoint."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from copy import deepcopy
+from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Self
 
@@ -10,12 +12,13 @@ import torch
 from anndata import AnnData
 
 from cellweave.atomic import replacing
-from cellweave.errors import InputError
+from cellweave.errors import DivergenceError, InputError
 from cellweave.inputs.columns import query_batch_key
 from cellweave.inputs.counts import Counts, find_counts
 from cellweave.inputs.record import RECORD, assemble
 from cellweave.training.checkpoint import MODEL_FILE, Checkpoint
 from cellweave.training.device import choose_device
+from cellweave.training.loop import Outcome
 
 
 class Model(ABC):
@@ -95,9 +98,24 @@ class Model(ABC):
         return adata.uns[self._SETUP]
 
     def _set_training_options(self, given: dict[str, Any]) -> None:
-        if "epochs" in given:
+        if given.keys() & {"epochs", "max_epochs"}:
             given.setdefault("max_steps", None)
         self._description["params"] |= given
+
+    def _record(self, fitting: Callable[[], Outcome]) -> None:
+        """Run ``fitting``, and add its outcome to the description."""
+        try:
+            summary = vars(fitting()).copy()
+        except DivergenceError as error:
+            error.last_good = self.to_checkpoint()
+            raise
+        self._description["history"] = summary.pop("history")
+        self._description["training"] |= summary
+
+    @cached_property
+    def _generator(self) -> torch.Generator:
+        """Each call draws anew, and the same calls on the same model draw the same."""
+        return torch.Generator().manual_seed(self._description["seed"])
 
     def _chosen(self, adata: AnnData | None) -> AnnData:
         if adata is None and self.adata is None:

@@ -2,9 +2,9 @@
 
 from collections.abc import Mapping
 from difflib import get_close_matches
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from cellweave.errors import InputError
 
@@ -12,6 +12,16 @@ DEFAULT_SEED = 42
 _PRESETS = {"1": "contrastive", "2": "classifier"} | {
     name: name for name in ("contrastive", "classifier", "published")
 }
+
+
+def _as_list(names: Any) -> Any:
+    if isinstance(names, str):
+        return [name.strip(" '\"") for name in names.strip("[]").split(",")]
+    return names if names is None or isinstance(names, list) else [names]
+
+
+# A list, or text such as a,b or [a, b].
+Names = Annotated[list[str] | None, BeforeValidator(_as_list)]
 
 
 def preset_name(preset: object) -> str | None:

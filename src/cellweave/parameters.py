@@ -7,6 +7,7 @@ from pydantic import BeforeValidator, Field
 from cellweave.methods.cleanup.params import CleanupParams
 from cellweave.methods.hvae.params import HVAEParams, MappingParams
 from cellweave.methods.preprocess.params import PreprocessParams
+from cellweave.methods.splicing.params import SpliceParams, SpliceQueryParams
 from cellweave.methods.supervised.params import PredictionParams, SupervisedParams
 from cellweave.methods.velocity.params import QueryParams, VelocityParams
 from cellweave.options import DEFAULT_SEED, Options, preset_name
@@ -28,6 +29,7 @@ class RunParams(Options):
     reference: Text | None = None
     batch_key: ColumnName | None = None
     label_key: ColumnName | None = None
+    sample_key: ColumnName | None = None
     counts_layer: Text | None = None
     markers: Text | None = None
     preset: Annotated[str | None, BeforeValidator(preset_name)] = None
@@ -38,6 +40,8 @@ class RunParams(Options):
     cleanup: CleanupParams = CleanupParams()
     supervised: SupervisedParams = SupervisedParams()
     velocity: VelocityParams = VelocityParams()
+    splice_vae: SpliceParams = SpliceParams()
     hvae_predict: MappingParams = MappingParams()
     supervised_predict: PredictionParams = PredictionParams()
     velocity_predict: QueryParams = QueryParams()
+    splice_vae_predict: SpliceQueryParams = SpliceQueryParams()

@@ -98,6 +98,11 @@ class TableDataset(ResultDataset[pd.DataFrame]):
         return TablePreview(self.load().head().astype(str).to_dict("split"))
 
 
+class OptionalTableDataset(TableDataset):
+    def _is_empty(self, data: pd.DataFrame) -> bool:
+        return data.empty
+
+
 class HistoryDataset(TableDataset):
     """Loss terms by ``step``, which tracking turns into curves."""
 

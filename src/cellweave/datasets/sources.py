@@ -8,9 +8,13 @@ from anndata import AnnData
 from kedro.io import AbstractDataset, DatasetError
 
 from cellweave.errors import InputError
+from cellweave.inputs.columns import DEFAULT_BATCH_KEY
 from cellweave.inputs.h5ad import read_h5ad
+from cellweave.inputs.junction_files import read_junctions
 from cellweave.inputs.markers import MarkerPanel, read_markers
+from cellweave.inputs.record import RECORD
 from cellweave.methods.hvae.simulation import simulate_demo
+from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
 
 logger = logging.getLogger(__name__)
@@ -52,7 +56,10 @@ class CountsDataset(SourceDataset[AnnData]):
             logger.info("No input was given, so this run uses simulated demo data.")
             return self._demo()
         logger.info("Reading %s", self.path)
-        return read_h5ad(self.path)
+        return self._read(self.path)
+
+    def _read(self, path: Path) -> AnnData:
+        return read_h5ad(path)
 
     def _demo(self) -> AnnData:
         return simulate_demo(read_markers().names, query=self._IS_QUERY)
@@ -72,6 +79,33 @@ class SplicingCountsDataset(CountsDataset):
 
 
 class NewSplicingCountsDataset(SplicingCountsDataset):
+    _IS_QUERY = True
+
+
+class JunctionsDataset(CountsDataset):
+    """Junction reads, from a file or an aligner's folder."""
+
+    def __init__(
+        self, filepath: str | None, counts_layer: str | None, metadata: dict[str, Any] | None = None
+    ) -> None:
+        super().__init__(filepath, metadata)
+        self._counts_layer = counts_layer
+
+    def check(self) -> None:
+        if not (self.path and self.path.is_dir()):
+            super().check()
+
+    def _read(self, path: Path) -> AnnData:
+        return read_junctions(path, self._counts_layer)
+
+    def _demo(self) -> AnnData:
+        adata = simulate_splicing(cells_seed=int(self._IS_QUERY))
+        adata.obs = adata.obs.rename(columns={"sample": DEFAULT_BATCH_KEY})
+        adata.uns[RECORD] = {"notes": []}
+        return adata
+
+
+class NewJunctionsDataset(JunctionsDataset):
     _IS_QUERY = True
 
 

@@ -74,7 +74,7 @@ def _check_unused_options(
     if params.reference and not reads_reference:
         raise InputError(
             "This pipeline does not use reference. To apply a trained model, run hvae_predict, "
-            "supervised_predict or velocity_predict."
+            "supervised_predict, velocity_predict or splice_vae_predict."
         )
 
 
@@ -121,6 +121,12 @@ def _origin(
 
 
 def _sha256(path: Path) -> str:
+    """Of a file's contents. A folder may hold alignments too, so only names and sizes count."""
+    if path.is_dir():
+        sizes = sorted(
+            (str(p.relative_to(path)), p.stat().st_size) for p in path.rglob("*") if p.is_file()
+        )
+        return hashlib.sha256(json.dumps(sizes).encode()).hexdigest()
     with path.open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 

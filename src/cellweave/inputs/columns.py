@@ -13,11 +13,11 @@ UNKNOWN = "unknown"
 MAX_CATEGORIES = 2000
 
 
-def read_batches(obs: pd.DataFrame, key: str | None) -> np.ndarray:
+def read_batches(obs: pd.DataFrame, key: str | None, parameter: str = "batch_key") -> np.ndarray:
     """Each cell's batch; one batch for all when ``key`` is None."""
     if key is None:
         return np.full(len(obs), ONLY_BATCH)
-    batches = _strings(obs, key, "batch_key")
+    batches = _strings(obs, key, parameter)
     if missing := np.count_nonzero(batches == ""):
         raise InputError(
             f"Column {key!r} gives no batch for {missing:,} of {len(obs):,} cells, such as "

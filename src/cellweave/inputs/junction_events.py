@@ -22,11 +22,11 @@ _ALONE = "alone in its event"
 class JunctionFilters(Options):
     """Which junctions to keep, of those that have no events yet. Reads are summed over cells."""
 
-    min_intron_length: int = Field(20, ge=1)
-    max_intron_length: int = Field(500_000, ge=1)
-    min_junction_reads: int = Field(10, ge=1)
-    min_junction_cells: int = Field(2, ge=1)
-    min_junction_share: float = Field(0.01, ge=0, le=0.5)
+    min_intron_length: int = Field(default=20, ge=1)
+    max_intron_length: int = Field(default=500_000, ge=1)
+    min_junction_reads: int = Field(default=10, ge=1)
+    min_junction_cells: int = Field(default=2, ge=1)
+    min_junction_share: float = Field(default=0.01, ge=0, le=0.5)
 
     @model_validator(mode="after")
     def _lengths_are_ordered(self) -> Self:

@@ -11,7 +11,10 @@ class Gaussian(NamedTuple):
     log_variance: Tensor
 
     def sample(self) -> Tensor:
-        return self.mean + (self.log_variance / 2).exp() * torch.randn_like(self.mean)
+        return self.at(torch.randn_like(self.mean))
+
+    def at(self, noise: Tensor) -> Tensor:
+        return self.mean + (self.log_variance / 2).exp() * noise
 
     def kl(self, other: "Gaussian") -> Tensor:
         """KL(self ‖ other) in each dimension."""

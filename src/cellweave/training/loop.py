@@ -25,6 +25,26 @@ class Objective(Protocol):
         """Named scalar terms for these cells; the one to minimise is ``loss``."""
 
 
+@dataclass
+class Plateau:
+    """Lowers ``scale`` after more than ``patience`` checks that gain less than ``threshold``."""
+
+    factor: float
+    patience: int
+    threshold: float
+    least: float
+    scale: float = 1.0
+    _best: float = math.inf
+    _waited: int = 0
+
+    def see(self, loss: float) -> None:
+        self._waited += 1
+        if loss < self._best - self.threshold:
+            self._best, self._waited = loss, 0
+        elif self._waited > self.patience:
+            self.scale, self._waited = max(self.scale * self.factor, min(self.least, self.scale)), 0
+
+
 @dataclass(frozen=True)
 class Schedule:
     steps: int
@@ -34,6 +54,8 @@ class Schedule:
     settled_at: int
     patience: int
     decay: Literal["cosine", "halving", "constant"]
+    keep_best: bool = True
+    plateau: Plateau | None = None
 
     def rate_factor(self, step: int) -> float:
         if self.decay == "constant":
@@ -67,7 +89,7 @@ def fit(
     """
     started = time.perf_counter()
     module.zero_grad()
-    best = _Best(module)
+    best = _Best(module, keep_latest=not schedule.keep_best)
     history: list[dict[str, float]] = []
     recent: list[Tensor] = []
     step = seen = 0
@@ -76,7 +98,8 @@ def fit(
         for step, cells in enumerate(islice(minibatches, schedule.steps), start=1):
             terms = objective(cells, step - 1)
             terms["loss"].backward()
-            optimiser.step(schedule.rate_factor(step - 1))
+            scale = schedule.plateau.scale if schedule.plateau else 1
+            optimiser.step(scale * schedule.rate_factor(step - 1))
             recent.append(torch.stack(list(terms.values())).detach())
             seen += len(cells)
             if step % schedule.check_every and step < schedule.steps:
@@ -88,6 +111,8 @@ def fit(
             recent = []
             progress.show(step, f"loss {row.get('validation_loss', row['train_loss']):.4g}")
             best.offer(step, row.get("validation_loss") if step >= schedule.settled_at else None)
+            if schedule.plateau and step >= schedule.settled_at:
+                schedule.plateau.see(row.get("validation_loss", row["train_loss"]))
             if best.checks_since >= schedule.patience:
                 break
     seconds = time.perf_counter() - started
@@ -130,8 +155,9 @@ def _means(
 class _Best:
     """The weights with the lowest held-out loss; the latest ones while there is no such loss."""
 
-    def __init__(self, module: nn.Module) -> None:
-        self._module = module
+    def __init__(self, module: nn.Module, *, keep_latest: bool) -> None:
+        self._module, self._keep_latest = module, keep_latest
+        self.checks_since = 0
         self._loss = math.inf
         self._keep(0)
 
@@ -139,9 +165,11 @@ class _Best:
         finite = all(weights.isfinite().all() for weights in self._module.parameters())
         if finite and (loss is None or loss < self._loss):
             self._loss = math.inf if loss is None else loss
-            self._keep(step)
+            self.checks_since = 0
         else:
             self.checks_since += 1
+        if finite and (self._keep_latest or not self.checks_since):
+            self._keep(step)
 
     def close(self) -> None:
         self._module.load_state_dict(self._state)
@@ -150,4 +178,3 @@ class _Best:
     def _keep(self, step: int) -> None:
         self._state = {name: value.clone() for name, value in self._module.state_dict().items()}
         self.step = step
-        self.checks_since: int = 0

@@ -1,9 +1,11 @@
 """Which cells make up each minibatch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, count, islice
 
 import numpy as np
+
+from cellweave.errors import InputError
 
 MAX_HELD_OUT = 1024
 _ANCHOR_SHARE = 0.7
@@ -17,6 +19,22 @@ def hold_out(
     _, firsts = np.unique(groups[order], return_index=True)
     held = np.delete(order, firsts)[: min(round(fraction * len(groups)), MAX_HELD_OUT)]
     return np.setdiff1d(order, held), held
+
+
+def planned_steps(epochs: int | None, max_steps: int | None, per_epoch: int, budget: int) -> int:
+    """The shorter of the two lengths that are given, or else the ``budget``."""
+    return min(filter(None, [epochs and epochs * per_epoch, max_steps]), default=budget)
+
+
+def chosen_rows(n_cells: int, indices: Sequence[int] | np.ndarray | None) -> np.ndarray:
+    rows = np.arange(n_cells)
+    try:
+        rows = rows if indices is None else rows[np.atleast_1d(indices)]
+    except IndexError:
+        rows = rows[:0]
+    if not len(rows):
+        raise InputError(f"indices must choose some of the rows 0 to {n_cells - 1:,}.")
+    return rows
 
 
 def chunks(cells: np.ndarray, size: int) -> list[np.ndarray]:

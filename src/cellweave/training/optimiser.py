@@ -23,12 +23,18 @@ class Adam:
     """AdamW when ``decoupled``; otherwise the weight decay is an L2 penalty."""
 
     def __init__(
-        self, groups: Sequence[Group], *, clip: float, decoupled: bool, beta2: float
+        self,
+        groups: Sequence[Group],
+        *,
+        clip: float,
+        decoupled: bool,
+        beta2: float,
+        eps: float = 1e-8,
     ) -> None:
         self._groups = groups
         self._clip = clip
         self._decoupled = decoupled
-        self._beta2 = beta2
+        self._beta2, self._eps = beta2, eps
         self._state = {
             weights: (torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(()))
             for group in groups
@@ -56,7 +62,7 @@ class Adam:
                 beta2=self._beta2,
                 lr=group.rate * rate_factor,
                 weight_decay=group.weight_decay,
-                eps=1e-8,
+                eps=self._eps,
                 maximize=False,
             )
             for parameter in weights:

@@ -13,7 +13,7 @@ from cellweave.methods.hvae.module import HVAEModule
 from cellweave.methods.hvae.objective import HVAEObjective
 from cellweave.training.device import seeded
 from cellweave.training.loop import Outcome, Schedule, Terms, fit
-from cellweave.training.minibatches import chunks, domain_aware, hold_out, shuffled
+from cellweave.training.minibatches import chunks, domain_aware, hold_out, planned_steps, shuffled
 from cellweave.training.optimiser import Adam, Group
 
 if TYPE_CHECKING:
@@ -45,9 +45,7 @@ def fit_hvae(
     if params.sampler == "domain":
         minibatches = domain_aware(training, batches, params.batch_size, rng)
         per_epoch = int(np.maximum(1, np.bincount(batches[training]) // params.batch_size).sum())
-    steps = params.epochs * per_epoch if params.epochs else step_budget(len(batches))
-    if params.max_steps:
-        steps = min(steps, params.max_steps) if params.epochs else params.max_steps
+    steps = planned_steps(params.epochs, params.max_steps, per_epoch, step_budget(len(batches)))
 
     # A warm-up given in epochs rises once an epoch, as published; the default rises every step.
     stride, warm_up = 1, round(_WARM_UP_SHARE * steps)

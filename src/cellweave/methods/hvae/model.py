@@ -12,7 +12,7 @@ from anndata import AnnData
 from joblib import cpu_count
 from scipy import sparse
 
-from cellweave.errors import DivergenceError, InputError, listing
+from cellweave.errors import InputError, listing
 from cellweave.inputs.columns import DEFAULT_BATCH_KEY, read_batches
 from cellweave.inputs.counts import find_counts
 from cellweave.inputs.gene_matching import align_genes
@@ -112,16 +112,8 @@ class HVAE(Model):
         self._description["training"] = {"device": device_name(target)}
         logger.info("Training on %s: %d cells, %d genes.", device_name(target), *counts.shape)
         markers = self.genes.get_indexer(self._description["markers"])
-        try:
-            outcome = fit_hvae(
-                self.module, counts, batches, markers, self.params, self._description["seed"]
-            )
-        except DivergenceError as error:
-            error.last_good = self.to_checkpoint()
-            raise
-        summary = vars(outcome).copy()
-        self._description["history"] = summary.pop("history")
-        self._description["training"] |= summary
+        seed = self._description["seed"]
+        self._record(lambda: fit_hvae(self.module, counts, batches, markers, self.params, seed))
 
     @sharing_cores(cpu_count())
     def get_latent_representation(self, adata: AnnData | None = None) -> np.ndarray:

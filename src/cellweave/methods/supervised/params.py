@@ -1,10 +1,10 @@
 """The options of ``supervised``; conf/base/parameters_supervised.yml explains each."""
 
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
-from pydantic import BeforeValidator, Field
+from pydantic import Field
 
-from cellweave.options import Options, preset_name
+from cellweave.options import Names, Options, preset_name
 
 
 class SimCLRParams(Options):
@@ -30,16 +30,10 @@ class SimCLRParams(Options):
     weight_decay: float = Field(default=0.1, ge=0)
 
 
-def _as_list(names: Any) -> Any:
-    if isinstance(names, str):
-        return [name.strip(" '\"") for name in names.strip("[]").split(",")]
-    return names if names is None or isinstance(names, list) else [names]
-
-
 class SupervisedParams(SimCLRParams):
     run_type: Literal["nn", "kmeans", "predict"] = "nn"
     test_fraction: float = Field(default=0.2, gt=0, le=0.5)
-    test_batches: Annotated[list[str] | None, BeforeValidator(_as_list)] = None
+    test_batches: Names = None
     ignore_gene_case: bool = False
     no_plots: bool = False
 

@@ -11,7 +11,7 @@ from cellweave.methods.velocity.moment_table import MomentTable
 from cellweave.methods.velocity.objective import loss_terms
 from cellweave.training.device import seeded
 from cellweave.training.loop import Outcome, Schedule, Terms, fit
-from cellweave.training.minibatches import chunks, hold_out, shuffled
+from cellweave.training.minibatches import chunks, hold_out, planned_steps, shuffled
 from cellweave.training.optimiser import Adam, Group
 
 if TYPE_CHECKING:
@@ -38,9 +38,7 @@ def fit_velovi(
     module, rng = table.module, np.random.default_rng(seed)
     training, held_out = split or hold_out(np.zeros(len(table)), params.validation_fraction, rng)
     per_epoch = math.ceil(len(training) / params.batch_size)
-    steps = params.epochs * per_epoch if params.epochs else step_budget(len(table))
-    if params.max_steps:
-        steps = min(steps, params.max_steps) if params.epochs else params.max_steps
+    steps = planned_steps(params.epochs, params.max_steps, per_epoch, step_budget(len(table)))
     warm_up = round(_WARM_UP_SHARE * steps)
     if params.kl_warmup_epochs is not None:
         warm_up = params.kl_warmup_epochs * per_epoch

@@ -1,7 +1,6 @@
 """VELOVI on AnnData, with the method names and results of scvi-tools' class."""
 
 import logging
-from functools import cached_property
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -12,7 +11,7 @@ from joblib import cpu_count
 from scipy import sparse
 from torch import Tensor
 
-from cellweave.errors import DivergenceError, InputError, listing
+from cellweave.errors import InputError, listing
 from cellweave.graph.maps import sample_rows
 from cellweave.inputs.columns import UNLABELLED, read_labels, rows_by_group
 from cellweave.inputs.counts import Counts
@@ -25,13 +24,14 @@ from cellweave.methods.velocity.layers import MOMENTS, check_moments, values_of
 from cellweave.methods.velocity.module import STATES, VELOVIModule
 from cellweave.methods.velocity.moment_table import MomentTable, dense
 from cellweave.methods.velocity.params import (
+    PEER_ORDER,
     PreparationParams,
     TrainingParams,
     VELOVIParams,
     model_preset,
     preparation_preset,
+    under_our_names,
 )
-from cellweave.methods.velocity.peer_arguments import training_arguments
 from cellweave.methods.velocity.permutation import permutation_scores, shuffled_within
 from cellweave.methods.velocity.posterior import Draws
 from cellweave.methods.velocity.preparation import prepare, recipe_of
@@ -40,6 +40,7 @@ from cellweave.methods.velocity.steady_state import fit_steady_state
 from cellweave.model import Model
 from cellweave.options import DEFAULT_SEED
 from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
+from cellweave.training.peer_arguments import training_arguments
 
 logger = logging.getLogger(__name__)
 
@@ -135,8 +136,9 @@ class VELOVI(Model):
 
         After divergence or Ctrl-C, the model holds the last weights that were good.
         """
-        device, split, options = training_arguments(peers, options)
-        self._set_training_options(TrainingParams.parse(options).model_dump(exclude_unset=True))
+        device, split, options = training_arguments(PEER_ORDER, peers, options)
+        given = TrainingParams.parse(under_our_names(options))
+        self._set_training_options(given.model_dump(exclude_unset=True))
         table, target = self._table(None), choose_device(device)
         params, seed = self.params, self._description["seed"]
         is_new = self._description["training"] is None
@@ -153,13 +155,7 @@ class VELOVI(Model):
         logger.info(
             "Training on %s: %d cells, %d genes.", device_name(target), *table.spliced.shape
         )
-        try:
-            summary = vars(fit_velovi(table, flow, params, seed, split)).copy()
-        except DivergenceError as error:
-            error.last_good = self.to_checkpoint()
-            raise
-        self._description["history"] = summary.pop("history")
-        self._description["training"] |= summary
+        self._record(lambda: fit_velovi(table, flow, params, seed, split))
 
     @property
     def params(self) -> VELOVIParams:
@@ -363,11 +359,6 @@ class VELOVI(Model):
         result.layers.update(layers)
         result.uns = {key: cells.uns[key] for key in cells.uns.keys() & {self._SETUP}}
         return scores[table.columns >= 0], result
-
-    @cached_property
-    def _generator(self) -> torch.Generator:
-        """Each call draws anew, and the same calls on the same model draw the same."""
-        return torch.Generator().manual_seed(self._description["seed"])
 
     def _new_module(self) -> VELOVIModule:
         with seeded(self._description["seed"], torch.device("cpu")):

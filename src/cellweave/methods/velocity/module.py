@@ -2,7 +2,7 @@
 
 import math
 from functools import cached_property
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 import torch
@@ -12,6 +12,7 @@ from torch.nn.functional import softplus
 from cellweave.errors import InputError
 from cellweave.methods.velocity.kinetics import Abundance, Rates
 from cellweave.nn.layers import Blocks, Linear
+from cellweave.nn.mixture import Gaussian
 
 if TYPE_CHECKING:
     from cellweave.methods.velocity.params import VELOVIParams
@@ -21,14 +22,6 @@ _LARGEST_RATE = 50
 _LEAST_NOISE = 1e-3
 # A gene that is off scatters this much less.
 _OFF_NOISE = 0.1
-
-
-class Gaussian(NamedTuple):
-    mean: Tensor
-    log_variance: Tensor
-
-    def at(self, noise: Tensor) -> Tensor:
-        return self.mean + noise * (self.log_variance / 2).exp()
 
 
 class VELOVIModule(nn.Module):

@@ -22,7 +22,7 @@ def loss_terms(
 ) -> Terms:
     """``flow`` is a rough velocity, with unit spread in each gene, that genes should agree with."""
     posterior = module.encode(moments)
-    decoded = module.decode(posterior.at(torch.randn_like(posterior.mean)))
+    decoded = module.decode(posterior.sample())
     mean, log_variance = posterior
     latent_kl = (mean.square() + log_variance.exp() - 1 - log_variance).sum(-1).mean() / 2
     terms, weights = {"latent_kl": latent_kl}, None

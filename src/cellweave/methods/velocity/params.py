@@ -113,3 +113,24 @@ def preparation_preset(preset: object) -> dict[str, Any]:
 
 def preset_values(preset: object) -> dict[str, Any]:
     return model_preset(preset) | preparation_preset(preset)
+
+
+# The arguments of scvi-tools' ``train``.
+PEER_ORDER = """max_epochs lr weight_decay accelerator devices train_size validation_size batch_size
+early_stopping gradient_clip_val plan_kwargs external_indexing""".split()
+_OUR_NAMES = {
+    "max_epochs": "epochs",
+    "lr": "learning_rate",
+    "validation_size": "validation_fraction",
+    "gradient_clip_val": "gradient_clip",
+    "early_stopping_patience": "patience",
+    "n_epochs_kl_warmup": "kl_warmup_epochs",
+}
+
+
+def under_our_names(given: dict[str, Any]) -> dict[str, Any]:
+    options = {_OUR_NAMES.get(name, name): value for name, value in given.items()}
+    if (train_size := options.pop("train_size", None)) is not None:
+        options.setdefault("validation_fraction", 1 - train_size)
+    options.pop("check_val_every_n_epoch", None)  # the peer's early stopping overrides it too
+    return options

@@ -7,8 +7,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from cellweave.methods.velocity.module import Decoded, Gaussian
+from cellweave.methods.velocity.module import Decoded
 from cellweave.methods.velocity.moment_table import MomentTable
+from cellweave.nn.mixture import Gaussian
 from cellweave.training.minibatches import chunks
 
 _ENCODED_CELLS = 1024

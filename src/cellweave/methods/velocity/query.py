@@ -16,6 +16,7 @@ from cellweave.methods.velocity import posterior
 from cellweave.methods.velocity.moment_table import MomentTable
 from cellweave.methods.velocity.posterior import Draws
 from cellweave.training.device import sharing_cores
+from cellweave.training.minibatches import chosen_rows
 
 Rows = Sequence[int] | np.ndarray | None
 Genes = Sequence[str] | None
@@ -48,13 +49,7 @@ class Query:
     ) -> Self:
         if n_samples < 1:
             raise InputError(f"n_samples must be 1 or more, not {n_samples}.")
-        rows = np.arange(adata.n_obs)
-        try:
-            rows = rows if indices is None else rows[np.atleast_1d(indices)]
-        except IndexError:
-            rows = rows[:0]
-        if not len(rows):
-            raise InputError(f"indices must choose some of the rows 0 to {adata.n_obs - 1:,}.")
+        rows = chosen_rows(adata.n_obs, indices)
         if n_samples_overall is not None:
             rows = rows[torch.randint(len(rows), (n_samples_overall,), generator=generator).numpy()]
         columns = np.argsort(table.columns)[np.count_nonzero(table.columns < 0) :]

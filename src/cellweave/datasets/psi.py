@@ -1,0 +1,48 @@
+"""PSI of every cell and junction, which is written without being held."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import anndata as ad
+import h5py
+import numpy as np
+import pandas as pd
+
+from cellweave.datasets.base import ResultDataset
+from cellweave.inputs.record import assemble
+
+_DENSE = {"encoding-type": "array", "encoding-version": "0.2.0"}
+
+
+@dataclass(frozen=True)
+class PSI:
+    obs: pd.DataFrame
+    var: pd.DataFrame
+    # Decoded and posterior values of consecutive cells; None if they are not wanted.
+    chunks: Iterator[tuple[np.ndarray, np.ndarray]] | None
+
+
+class PSIDataset(ResultDataset[PSI | ad.AnnData]):
+    """Takes ``PSI``, and gives an AnnData with decoded PSI in X and a layer ``posterior``."""
+
+    def _read(self, path: Path) -> ad.AnnData:
+        return ad.read_h5ad(path)
+
+    def _write(self, data: PSI, path: Path) -> None:
+        frame, start = assemble(None, data.obs, data.var, {}, {}), 0
+        with ad.settings.override(allow_write_nullable_strings=True):
+            frame.write_h5ad(path, convert_strings_to_categoricals=False)
+        with h5py.File(path, "r+") as file:
+            tables = [
+                file.create_dataset(n, frame.shape, np.float16) for n in ("X", "layers/posterior")
+            ]
+            for table in tables:
+                table.attrs.update(_DENSE)
+            for chunk in data.chunks or ():
+                for table, values in zip(tables, chunk, strict=True):
+                    table[start : start + len(values)] = values.astype(np.float16)
+                start += len(chunk[0])
+
+    def _is_empty(self, data: PSI) -> bool:
+        return data.chunks is None

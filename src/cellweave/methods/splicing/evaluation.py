@@ -1,0 +1,119 @@
+"""Judging a model: hidden events beside each junction's mean, and labels beside two controls."""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+import torch
+from anndata import AnnData
+from scipy import sparse
+from sklearn.model_selection import StratifiedKFold, cross_val_score
+from sklearn.neighbors import KNeighborsClassifier
+
+from cellweave.graph.maps import principal_components, sample_rows
+from cellweave.inputs.columns import UNLABELLED
+from cellweave.inputs.junctions import EVENT
+from cellweave.inputs.record import assemble
+from cellweave.methods.splicing.model import EDDISPLICE
+from cellweave.methods.splicing.pairs import Pairs
+
+TESTED_EVENTS = 1000
+_HIDDEN_SHARE = 0.2
+# A PSI from fewer reads is mostly noise; shallow data is scored on its deepest tenth.
+_DEEP = 10
+_SAMPLED_READS = 5_000_000
+_FOLDS, _NEIGHBOURS, _COMPONENTS = 5, 15, 10
+
+
+def sample_of(cells: AnnData, seed: int) -> np.ndarray:
+    """The rows that scores and maps are made on."""
+    affordable = _SAMPLED_READS * cells.n_obs // (cells.X.nnz + 1)
+    return sample_rows(cells.n_obs, seed, int(np.clip(affordable, 500, 3000)))
+
+
+def by_event(cells: AnnData, rows: np.ndarray) -> AnnData:
+    """Those cells, with each event's junctions side by side."""
+    order = np.argsort(pd.factorize(cells.var[EVENT])[0], kind="stable")
+    counts = cells.X[rows][:, order].sorted_indices()
+    return assemble(counts, cells.obs.iloc[rows], cells.var.iloc[order], {}, {})
+
+
+def centred_psi(cells: AnnData) -> tuple[sparse.csr_matrix, np.ndarray]:
+    """PSI less each junction's mean at the observed pairs, and those means. See ``by_event``."""
+    pairs = _pairs(cells)
+    junctions, psi = pairs.junctions.numpy(), pairs.psi.numpy()
+    sums, sizes = (np.bincount(junctions, values, cells.n_vars) for values in (psi, None))
+    means = np.where(sizes > 0, sums / np.maximum(sizes, 1), 0.5).astype(np.float32)
+    return pairs.matrix(torch.from_numpy(psi - means[junctions]), cells.n_vars), means
+
+
+def most_variable_events(cells: AnnData) -> AnnData:
+    squares = np.asarray(centred_psi(cells)[0].power(2).sum(0)).ravel()
+    events = pd.factorize(cells.var[EVENT])[0]
+    kept = np.isin(events, np.argsort(-np.bincount(events, squares), kind="stable")[:TESTED_EVENTS])
+    return assemble(cells.X[:, kept], cells.obs, cells.var[kept], {}, {})
+
+
+def hide_events(cells: AnnData, seed: int) -> tuple[AnnData, AnnData]:
+    """The cells without a random fifth of their events, and with only those."""
+    pairs, parts = _pairs(cells), []
+    is_hidden = np.random.default_rng(seed).random(len(pairs.totals)) < _HIDDEN_SHARE
+    for chosen in (~is_hidden, is_hidden):
+        counts = cells.X.copy()
+        counts.data *= chosen[pairs.groups[pairs.filled].numpy()]
+        counts.eliminate_zeros()
+        parts.append(assemble(counts, cells.obs, cells.var, {}, {}))
+    return parts[0], parts[1]
+
+
+def hidden_errors(model: EDDISPLICE, visible: AnnData, hidden: AnnData) -> dict[str, float] | None:
+    """The RMSE of the model and of each junction's mean, over the deep hidden pairs."""
+    pairs, columns = _pairs(hidden), model.genes.get_indexer(hidden.var_names)
+    if not len(pairs.totals):
+        return None
+    least = min(_DEEP, int(np.quantile(pairs.totals.numpy(), 0.9)))
+    deep = (pairs.trials >= least).numpy()
+    cells, junctions, psi = (v.numpy()[deep] for v in (pairs.cells, pairs.junctions, pairs.psi))
+
+    def predictions() -> Iterator[np.ndarray]:
+        start = 0
+        for decoded, _ in model.iter_psi(visible):
+            at = slice(*np.searchsorted(cells, [start, start + len(decoded)]))
+            yield decoded[cells[at] - start, columns[junctions[at]]]
+            start += len(decoded)
+
+    guesses = {
+        "rmse": np.concatenate(list(predictions())),
+        "junction_mean_rmse": centred_psi(visible)[1][junctions],
+    }
+    errors = {name: float(np.sqrt(np.mean((v - psi) ** 2))) for name, v in guesses.items()}
+    return errors | {"pairs": len(psi), "least_reads": least}
+
+
+def label_accuracy(points: np.ndarray, labels: np.ndarray) -> float | None:
+    """Of 15 nearest neighbours in 5 folds, among the labels that have a cell for each fold."""
+    names, sizes = np.unique(labels[labels != UNLABELLED], return_counts=True)
+    usable = np.isin(labels, names[sizes >= _FOLDS])
+    if np.count_nonzero(sizes >= _FOLDS) < 2:
+        return None
+    vote = KNeighborsClassifier(min(_NEIGHBOURS, usable.sum() // 2))
+    folds = StratifiedKFold(_FOLDS, shuffle=True, random_state=0)
+    return float(cross_val_score(vote, points[usable], labels[usable], cv=folds).mean())
+
+
+def label_scores(
+    cells: AnnData, embedding: np.ndarray, labels: np.ndarray, seed: int
+) -> dict[str, float | None]:
+    """Which events are observed follows expression, so the mask alone can name types too."""
+    if (accuracy := label_accuracy(embedding, labels)) is None:
+        return {}
+    psi = centred_psi(cells)[0]
+    mask = sparse.csr_matrix((np.ones_like(psi.data), psi.indices, psi.indptr), psi.shape)
+    return {"latent": accuracy} | {
+        name: label_accuracy(principal_components(table, seed, _COMPONENTS), labels)
+        for name, table in [("psi_pca", psi), ("mask_pca", mask)]
+    }
+
+
+def _pairs(cells: AnnData) -> Pairs:
+    return Pairs.of(cells.X, pd.factorize(cells.var[EVENT])[0], torch.device("cpu"))

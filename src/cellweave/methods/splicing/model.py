@@ -1,0 +1,293 @@
+"""EDDISPLICE on AnnData, with the method names and results of SpliceVI's class."""
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from anndata import AnnData
+from joblib import cpu_count
+from torch import Tensor
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.junctions import EVENT, junction_counts
+from cellweave.methods.splicing.covariates import describe_covariates, encode_covariates
+from cellweave.methods.splicing.fitting import (
+    fit_eddisplice,
+    rescale_decoder,
+    split_cells,
+    start_from_data,
+)
+from cellweave.methods.splicing.module import Covariates, SplicingModule
+from cellweave.methods.splicing.pairs import Pairs
+from cellweave.methods.splicing.params import EDDISPLICEParams, TrainingParams, preset_values
+from cellweave.methods.splicing.reads import Reads
+from cellweave.model import Model
+from cellweave.nn.mixture import Gaussian
+from cellweave.options import DEFAULT_SEED
+from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
+from cellweave.training.minibatches import chosen_rows
+from cellweave.training.peer_arguments import training_arguments
+
+logger = logging.getLogger(__name__)
+
+Rows = Sequence[int] | np.ndarray | None
+
+_MODEL_ORDER = list(EDDISPLICEParams.model_fields)[len(TrainingParams.model_fields) :]
+_TRAINING_ORDER = """max_epochs lr accelerator devices train_size validation_size shuffle_set_split
+batch_size weight_decay eps early_stopping save_best check_val_every_n_epoch n_steps_kl_warmup
+n_epochs_kl_warmup reduce_lr_on_plateau lr_factor lr_patience lr_threshold lr_min
+datasplitter_kwargs plan_kwargs""".split()
+_DECODED_VALUES = 4_000_000
+_SIMPLEX_DRAWS = 100
+
+
+class EDDISPLICE(Model):
+    """A VAE of junction usage, which looks only at the events that each cell has reads of.
+
+    ``options`` are the model options of the ``splice_vae`` pipeline, with the same defaults; they
+    beat ``preset``. Without ``adata``, give it to ``train``. ``genes`` holds the junctions' names.
+    """
+
+    _SETUP = "cellweave_eddisplice"
+    module: SplicingModule
+
+    def __init__(
+        self,
+        adata: AnnData | None = None,
+        *in_order: Any,
+        preset: str | None = None,
+        seed: int = DEFAULT_SEED,
+        **options: Any,
+    ) -> None:
+        options |= dict(zip(_MODEL_ORDER[: len(in_order)], in_order, strict=True))
+        self._description = {
+            "params": EDDISPLICEParams.parse(preset_values(preset) | options).model_dump(),
+            "seed": int(seed),
+            "genes": [],
+            "training": None,
+            "history": [],
+        }
+        self.adata = adata
+        if adata is not None:
+            self._build()
+
+    @staticmethod
+    def setup_anndata(
+        adata: AnnData,
+        junc_ratio_layer: str | None = None,
+        junc_counts_layer: str | None = None,
+        cluster_counts_layer: str | None = None,
+        psi_mask_layer: str | None = None,
+        batch_key: str | None = None,
+        size_factor_key: str | None = None,
+        categorical_covariate_keys: Sequence[str] | None = None,
+        continuous_covariate_keys: Sequence[str] | None = None,
+    ) -> None:
+        """Check ``adata``, and note in its ``uns`` where things are. Junction counts are enough.
+
+        As in the original, ``size_factor_key`` is checked and has no use.
+        """
+        layers = {
+            "counts_layer": junc_counts_layer,
+            "totals_layer": cluster_counts_layer,
+            "ratio_layer": junc_ratio_layer,
+            "mask_layer": psi_mask_layer,
+        }
+        layers = {role: name for role, name in layers.items() if name is not None}
+        if not junction_counts(adata, **layers).nnz:
+            raise InputError("No cell has a read of any junction.")
+        _require_unique(adata.var_names)
+        batches = [] if batch_key in (None, "none") else [str(batch_key)]
+        categorical = list(dict.fromkeys([*batches, *(categorical_covariate_keys or ())]))
+        continuous = list(continuous_covariate_keys or ())
+        describe_covariates(adata.obs, categorical, [*continuous, *filter(None, [size_factor_key])])
+        keys = {"batches": batches, "categorical": categorical, "continuous": continuous}
+        adata.uns[EDDISPLICE._SETUP] = {"layers": layers, **keys}
+
+    @sharing_cores(cpu_count())
+    def train(self, *in_order: Any, adata: AnnData | None = None, **options: Any) -> None:
+        """Fit the model. Give ``device`` and training options, which have the original's names.
+
+        After divergence or Ctrl-C, the model holds the last weights that were good.
+        """
+        device, split, options = training_arguments(_TRAINING_ORDER, in_order, options)
+        self._set_training_options(TrainingParams.parse(options).model_dump(exclude_unset=True))
+        self.adata = self._chosen(adata)
+        if not self._description["genes"]:
+            self._build()
+        params, seed, target = self.params, self._description["seed"], choose_device(device)
+        whole, share = self._reads(None), params.reserved_share
+        reads, reserved = replace(whole, window=(share, 1)), replace(whole, window=(0, share))
+        split = split or split_cells(len(reads), params, np.random.default_rng(seed))
+        if self._description["training"] is None:
+            start_from_data(reads, split[0], seed)
+        self.module.to(target)
+        self._description["training"] = {"device": device_name(target)}
+        logger.info(
+            "Training on %s: %d cells, %d junctions.", device_name(target), *reads.counts.shape
+        )
+        self._record(lambda: fit_eddisplice(reads, split, params, seed))
+        if share:
+            self._description["training"]["decoder_scale"] = rescale_decoder(
+                reads, reserved, split[0]
+            )
+
+    @property
+    def params(self) -> EDDISPLICEParams:
+        return EDDISPLICEParams.parse(self._description["params"])
+
+    @sharing_cores(cpu_count())
+    @torch.no_grad()
+    def get_latent_representation(
+        self,
+        adata: AnnData | None = None,
+        indices: Rows = None,
+        give_mean: bool = True,
+        batch_size: int | None = None,
+    ) -> np.ndarray:
+        """Each cell's posterior mean, or one draw. All cells without reads share one position."""
+        self._require_training()
+        reads = self._reads(adata)
+        chunks = reads.in_chunks(chosen_rows(len(reads), indices), batch_size or 1024)
+        posteriors = (self.module.encode(*chunk) for chunk in chunks)
+        return (
+            torch.cat([(self._mean if give_mean else self._draw)(p) for p in posteriors])
+            .cpu()
+            .numpy()
+        )
+
+    def get_normalized_splicing(
+        self,
+        adata: AnnData | None = None,
+        indices: Rows = None,
+        use_z_mean: bool = True,
+        n_samples: int = 1,
+        batch_size: int | None = None,
+        return_numpy: bool = False,
+        silent: bool = True,
+    ) -> pd.DataFrame | np.ndarray:
+        """Cells by the model's junctions: PSI under the likelihood in use, observed or not.
+
+        Without ``use_z_mean``, it is the mean over ``n_samples`` posterior draws.
+        """
+        if n_samples < 1:
+            raise InputError(f"n_samples must be 1 or more, not {n_samples}.")
+        parts = []
+        for decoded, _ in self.iter_psi(adata, indices, batch_size, 0 if use_z_mean else n_samples):
+            parts.append(decoded)
+            if not silent:
+                logger.info("Decoded %d cells.", sum(map(len, parts)))
+        return np.vstack(parts) if return_numpy else self._named(parts, adata, indices)
+
+    def get_posterior_splicing(
+        self, adata: AnnData | None = None, indices: Rows = None
+    ) -> pd.DataFrame:
+        """Decoded PSI p blended with the cell's own reads: (c·p + k) / (c + n)."""
+        return self._named([blend for _, blend in self.iter_psi(adata, indices)], adata, indices)
+
+    def iter_psi(
+        self,
+        adata: AnnData | None = None,
+        indices: Rows = None,
+        batch_size: int | None = None,
+        n_draws: int = 0,
+    ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
+        """Decoded and posterior PSI, a few cells at a time, for data too large to hold them."""
+        self._require_training()
+        reads, size = self._reads(adata), batch_size or _DECODED_VALUES // len(self.genes) + 1
+        for chunk in reads.in_chunks(chosen_rows(len(reads), indices), size):
+            yield self._psi(*chunk, n_draws)
+
+    @sharing_cores(cpu_count())
+    @torch.no_grad()
+    def _psi(
+        self, pairs: Pairs, covariates: Covariates, n_draws: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        module = self.module
+        posterior = module.encode(pairs, covariates)
+        places = [self._draw(posterior) for _ in range(n_draws)] or [self._mean(posterior)]
+        decoded = sum(module.decode(z, covariates) for z in places) / torch.tensor(len(places))
+        blended, at = decoded.clone(), (pairs.cells, pairs.junctions)
+        # The binomial has no concentration of its own, and uses the starting value.
+        strength = module.concentrations[pairs.events][pairs.groups]
+        blended[at] = (strength * decoded[at] + pairs.reads) / (strength + pairs.trials)
+        back = np.argsort(self._order)
+        return decoded.cpu().numpy()[:, back], blended.cpu().numpy()[:, back]
+
+    def _named(self, parts: list[np.ndarray], adata: AnnData | None, indices: Rows) -> pd.DataFrame:
+        names = self._chosen(adata).obs_names
+        rows = chosen_rows(len(names), indices)
+        return pd.DataFrame(np.vstack(parts), names[rows], self.genes, copy=False)
+
+    def _mean(self, posterior: Gaussian) -> Tensor:
+        if self.params.latent_distribution == "normal":
+            return posterior.mean
+        # The same draws for every cell, so that a cell's place does not depend on the others.
+        shape = _SIMPLEX_DRAWS, 1, self.params.latent_dim
+        noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
+        return self.module.latent(posterior.at(noise.to(self.module.device))).mean(0)
+
+    def _draw(self, posterior: Gaussian) -> Tensor:
+        noise = torch.randn(posterior.mean.shape, generator=self._generator)
+        return self.module.latent(posterior.at(noise.to(self.module.device)))
+
+    @cached_property
+    def _order(self) -> np.ndarray:
+        """The junctions' places in the training data, in the order of the weights."""
+        return np.argsort(self._description["events"], kind="stable")
+
+    def _build(self) -> None:
+        cells = self._chosen(None)
+        setup = self._setup_of(cells)
+        covariates = describe_covariates(
+            cells.obs, list(setup["categorical"]), list(setup["continuous"])
+        )
+        batch_key = next(iter(setup["batches"]), None)
+        events, names = pd.factorize(cells.var[EVENT].astype(str))
+        self._description |= {
+            "layers": dict(setup["layers"]),
+            "batch_key": batch_key,
+            "batches": covariates["categories"].get(batch_key, []),
+            "covariates": covariates,
+            "genes": cells.var_names.tolist(),
+            "events": events.tolist(),
+            "event_names": names.tolist(),
+        }
+        self.module = self._new_module()
+
+    def _new_module(self) -> SplicingModule:
+        covariates = self._description["covariates"]
+        events = torch.tensor(self._description["events"]).sort().values
+        sizes = sum(map(len, covariates["categories"].values())), len(covariates["numbers"])
+        with seeded(self._description["seed"], torch.device("cpu")):
+            return SplicingModule(events, *sizes, self.params).eval()
+
+    def _reads(self, adata: AnnData | None) -> Reads:
+        cells = self._chosen(adata)
+        trained = {
+            r: n for r, n in self._description["layers"].items() if n in (*cells.layers, "X")
+        }
+        counts = junction_counts(cells, **cells.uns.get(self._SETUP, {"layers": trained})["layers"])
+        _require_unique(cells.var_names)
+        columns = cells.var_names.get_indexer(self.genes)
+        # Without one of its junctions, an event's PSI would be a share of another total.
+        events = np.array(self._description["events"])
+        columns[np.isin(events, events[columns < 0])] = -1
+        if (columns < 0).all():
+            raise InputError(
+                f"The data has none of the model's events, whose junctions have names such as "
+                f"{listing(self.genes, 3)}; its own are {listing(cells.var_names, 3)}."
+            )
+        covariates = encode_covariates(cells.obs, self._description["covariates"])
+        return Reads(self.module, counts, columns[self._order], *covariates)
+
+
+def _require_unique(junctions: pd.Index) -> None:
+    if not junctions.is_unique:
+        repeated = listing(junctions[junctions.duplicated()].unique())
+        raise InputError(f"The junctions {repeated} are repeated. Make their names unique.")

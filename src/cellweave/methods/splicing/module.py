@@ -1,0 +1,196 @@
+"""The partial encoder and the linear decoder, on tensors."""
+
+import math
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import embedding_bag, normalize
+
+from cellweave.methods.splicing.likelihoods import LARGEST_LOGIT, probabilities
+from cellweave.methods.splicing.pairs import Pairs
+from cellweave.nn.layers import Blocks
+from cellweave.nn.mixture import Gaussian
+
+if TYPE_CHECKING:
+    from cellweave.methods.splicing.params import EDDISPLICEParams
+
+_CONCENTRATIONS = (math.log(0.01), math.log(1000))
+# A mean over many junctions is small beside the next layer's biases.
+_MEAN_GAIN = 10
+
+
+class Covariates(NamedTuple):
+    """Cells by columns. All categories share one numbering, in which 0 is an unseen one."""
+
+    categories: Tensor
+    numbers: Tensor
+
+
+class SplicingModule(nn.Module):
+    """Junctions are in the order of their events."""
+
+    events: Tensor
+    population: Tensor
+    axes: Tensor
+
+    def __init__(
+        self, events: Tensor, n_categories: int, n_numbers: int, params: "EDDISPLICEParams"
+    ) -> None:
+        super().__init__()
+        self.params = params
+        n_junctions, code, latent = len(events), params.code_dim, params.latent_dim
+        self.register_buffer("events", events, persistent=False)
+        self.register_buffer("population", torch.full((n_junctions,), 0.5))
+        self.register_buffer("axes", torch.zeros(n_junctions, latent))
+        self.codes = nn.Parameter(normalize(torch.randn(n_junctions, code)))
+        # A mask that all of a minibatch's cells share would be noise that never averages out.
+        dropout = params.dropout_rate if params.encoder == "pairs" else 0
+        self.h = nn.Sequential(
+            Blocks(1 + code, params.h_hidden_dim, 1, dropout), nn.Linear(params.h_hidden_dim, code)
+        )
+        self.n_levels = n_categories + 1
+        n_inputs = code + (n_categories + n_numbers) * params.encode_covariates
+        width = params.encoder_hidden_dim
+        self.encoder = nn.Sequential(
+            Blocks(n_inputs, width, params.encoder_n_layers, params.dropout_rate),
+            head := nn.Linear(width, 2 * latent),
+        )
+        if params.svd_shortcut:
+            head.weight.data.mul_(0.01)
+        injected = params.deeply_inject_covariates
+        self.loadings = nn.Parameter(0.01 * torch.randn(n_junctions, latent + n_numbers * injected))
+        self.offsets = nn.Parameter(torch.zeros(self.n_levels if injected else 1, n_junctions))
+        self.intercepts = nn.Parameter(torch.zeros(n_junctions))
+        n_concentrations = int(events[-1]) + 1 if params.concentration_per_event else 1
+        start = torch.full((n_concentrations,), math.log(params.concentration))
+        self.log_concentration = nn.Parameter(start, params.learn_concentration)
+
+    @property
+    def device(self) -> torch.device:
+        return self.intercepts.device
+
+    @property
+    def concentrations(self) -> Tensor:
+        """One for each event."""
+        values = self.log_concentration.clamp(*_CONCENTRATIONS).exp()
+        return values if len(values) > 1 else values.expand(len(self.events))
+
+    def encode(self, pairs: Pairs, covariates: Covariates, hidden_share: float = 0) -> Gaussian:
+        """A random ``hidden_share`` of each cell's events is left out."""
+        seen = torch.ones_like(pairs.totals)
+        if hidden_share:
+            seen = (torch.rand_like(seen) >= hidden_share) / (1 - hidden_share)
+        seen = seen.index_select(0, pairs.groups)
+        weights = seen * self.reliability(pairs)
+        pool = self._pool_knots if self.params.encoder == "knots" else self._pool_pairs
+        pooled = pool(pairs, weights)
+        if self.params.pool_mode == "mean":
+            pooled = _MEAN_GAIN * pooled / pairs.by_cell(weights).clamp(min=1)[:, None]
+        if self.params.encode_covariates:
+            levels = pooled.new_zeros(pairs.n_cells, self.n_levels)
+            levels.scatter_(1, covariates.categories, 1)
+            pooled = torch.cat([pooled, levels[:, 1:], covariates.numbers], 1)
+        mean, log_variance = self.encoder(pooled).chunk(2, -1)
+        if self.params.svd_shortcut:
+            mean = mean + _weighted_sum(
+                self.axes, pairs.junctions, pairs, seen * self.profiles(pairs)
+            )
+        return Gaussian(mean, (log_variance - 3).clamp(max=10))
+
+    def reliability(self, pairs: Pairs) -> Tensor:
+        """Each pair's weight: a PSI from one read says less than one from a hundred."""
+        return pairs.trials / (pairs.trials + self.params.half_weight_reads)
+
+    def profiles(self, pairs: Pairs) -> Tensor:
+        """Centred PSI at unit length for each cell, or the noisiest cells would set the axes."""
+        spread = (self.population * (1 - self.population) + 0.01) ** 0.25
+        centre, spread = (v.index_select(0, pairs.junctions) for v in (self.population, spread))
+        values = self.reliability(pairs) * (pairs.psi - centre) / spread
+        # The 1 keeps a cell with a handful of events near the centre.
+        lengths = (1 + pairs.by_cell(values.square())).sqrt()
+        return values / lengths.index_select(0, pairs.cells)
+
+    def latent(self, draws: Tensor) -> Tensor:
+        return draws.softmax(-1) if self.params.latent_distribution == "ln" else draws
+
+    def logits_at(self, pairs: Pairs, z: Tensor, covariates: Covariates) -> Tensor:
+        weights = torch.cat([self.loadings, self.intercepts[:, None]], 1)
+        inputs = torch.cat([self._inputs(z, covariates), z.new_ones(len(z), 1)], 1)
+        if inputs.is_cpu:
+            logits = _ProductAtPairs.apply(inputs, weights, pairs)
+        else:
+            logits = (inputs[pairs.cells] * weights[pairs.junctions]).sum(1)
+        if self.params.deeply_inject_covariates:
+            for levels in covariates.categories.T:
+                places = levels.index_select(0, pairs.cells) * len(self.events) + pairs.junctions
+                logits = logits + self.offsets.flatten().gather(0, places)
+        return logits.clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
+
+    def decode(self, z: Tensor, covariates: Covariates) -> Tensor:
+        """Cells by junctions: the PSI of every pair, observed or not."""
+        logits = torch.addmm(self.intercepts, self._inputs(z, covariates), self.loadings.T)
+        if self.params.deeply_inject_covariates:
+            logits = logits + self.offsets[covariates.categories].sum(1)
+        logits = logits.clamp(-LARGEST_LOGIT, LARGEST_LOGIT)
+        return probabilities(self.params.splice_likelihood, logits, self.events)
+
+    def features(self, change: Tensor, codes: Tensor) -> Tensor:
+        """h, at a PSI that is ``change`` above the population's. So it sees a skipped junction."""
+        return self.h(torch.cat([change[:, None], change[:, None] * codes], 1))
+
+    def _inputs(self, z: Tensor, covariates: Covariates) -> Tensor:
+        return torch.cat([z, covariates.numbers], 1) if self.params.deeply_inject_covariates else z
+
+    def _unit_codes(self) -> Tensor:
+        return normalize(self.codes) * math.sqrt(self.params.code_dim)
+
+    def _pool_knots(self, pairs: Pairs, weights: Tensor) -> Tensor:
+        """h is found at PSI 0 and 1 for each junction, and interpolated from the population's."""
+        population, codes = self.population, self._unit_codes()
+        ends = self.features(torch.cat([-population, 1 - population]), codes.repeat(2, 1))
+        ends = ends - self.features(codes.new_zeros(1), codes[:1])
+        centre = population.index_select(0, pairs.junctions)
+        change = pairs.psi - centre
+        is_above = change > 0
+        knots = pairs.junctions + is_above * len(population)
+        reach = weights * change / (is_above.float() - centre)
+        return _weighted_sum(ends, knots, pairs, reach)
+
+    def _pool_pairs(self, pairs: Pairs, weights: Tensor) -> Tensor:
+        change, codes = pairs.psi - self.population[pairs.junctions], self._unit_codes()
+        pooled = codes.new_zeros(pairs.n_cells, codes.shape[1])
+        size = self.params.max_nobs if self.params.max_nobs > 0 else max(1, len(change))
+        parts = (values.split(size) for values in (pairs.cells, pairs.junctions, change, weights))
+        for cells, junctions, part, weight in zip(*parts, strict=True):
+            features = self.features(part, codes.index_select(0, junctions))
+            pooled = pooled.index_add(0, cells, weight[:, None] * features)
+        return (
+            pooled - self.features(codes.new_zeros(1), codes[:1]) * pairs.by_cell(weights)[:, None]
+        )
+
+
+def _weighted_sum(table: Tensor, rows: Tensor, pairs: Pairs, weights: Tensor) -> Tensor:
+    """For each cell, the sum over its pairs of a row of ``table``."""
+    return embedding_bag(rows, table, pairs.starts, mode="sum", per_sample_weights=weights)
+
+
+class _ProductAtPairs(torch.autograd.Function):
+    """(inputs @ weights.T) at the pairs. Its gradients are sparse products, with no row copied."""
+
+    @staticmethod
+    def forward(ctx: Any, inputs: Tensor, weights: Tensor, pairs: Pairs) -> Tensor:
+        ctx.save_for_backward(inputs, weights)
+        ctx.pairs = pairs
+        parts = zip(pairs.cells.split(2**14), pairs.junctions.split(2**14), strict=True)
+        ones = inputs.new_ones(inputs.shape[1])
+        return torch.cat(
+            [inputs.index_select(0, c).mul_(weights.index_select(0, j)) @ ones for c, j in parts]
+        )
+
+    @staticmethod
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
+        (inputs, weights), pairs = ctx.saved_tensors, ctx.pairs
+        table = pairs.matrix(gradient, len(weights))
+        products = table @ weights.detach().numpy(), table.T @ inputs.detach().numpy()
+        return torch.from_numpy(products[0]), torch.from_numpy(products[1]), None

@@ -1,0 +1,60 @@
+"""A data set's reads and covariates, a few cells at a time in the form that the module takes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from scipy import sparse
+
+from cellweave.methods.splicing.module import Covariates, SplicingModule
+from cellweave.methods.splicing.pairs import Pairs
+from cellweave.training.minibatches import chunks
+
+_CHUNK_READS = 500_000
+_STRIDES = (0.7548776662, 0.5698402910)
+
+
+@dataclass(frozen=True)
+class Reads:
+    """``columns`` holds the place in ``counts`` of each of the module's junctions, or -1."""
+
+    module: SplicingModule
+    counts: sparse.csr_matrix
+    columns: np.ndarray
+    categories: np.ndarray
+    numbers: np.ndarray
+    # Keeps the events whose fixed, evenly spread draw for a cell lies in this range.
+    window: tuple[float, float] = (0, 1)
+
+    def __len__(self) -> int:
+        return self.counts.shape[0]
+
+    def __getitem__(self, rows: np.ndarray) -> tuple[Pairs, Covariates]:
+        counts, device = self.counts[rows], self.module.device
+        if self._selector is not None:
+            counts = (counts @ self._selector).sorted_indices()
+        if self.window != (0, 1):
+            cells = np.repeat(rows, np.diff(counts.indptr))
+            draws = (cells * _STRIDES[0] + self._events[counts.indices] * _STRIDES[1]) % 1
+            counts.data *= (self.window[0] <= draws) & (draws < self.window[1])
+            counts.eliminate_zeros()
+        covariates = (torch.from_numpy(v[rows]).to(device) for v in (self.categories, self.numbers))
+        return Pairs.of(counts, self._events, device), Covariates(*covariates)
+
+    def in_chunks(self, rows: np.ndarray, most: int = 1024) -> Iterator[tuple[Pairs, Covariates]]:
+        size = _CHUNK_READS * len(self) // (self.counts.nnz + 1)
+        return (self[part] for part in chunks(rows, int(np.clip(size, 1, most))))
+
+    @cached_property
+    def _events(self) -> np.ndarray:
+        return self.module.events.cpu().numpy()
+
+    @cached_property
+    def _selector(self) -> sparse.csr_matrix | None:
+        if np.array_equal(self.columns, np.arange(self.counts.shape[1])):
+            return None
+        found = np.flatnonzero(self.columns >= 0)
+        entries = np.ones(len(found), self.counts.dtype), (self.columns[found], found)
+        return sparse.csr_matrix(entries, (self.counts.shape[1], len(self.columns)))

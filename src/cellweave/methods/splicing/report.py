@@ -1,0 +1,147 @@
+"""The report of ``splice_vae`` and ``splice_vae_predict``."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+
+from cellweave.errors import listing
+from cellweave.graph.maps import tsne_map
+from cellweave.inputs.columns import UNLABELLED
+from cellweave.inputs.junctions import EVENT
+from cellweave.inputs.record import batches_of, labels_of, notes_of
+from cellweave.report.figures import PALETTE, maps_by_group, maps_by_value, panels, training_curves
+from cellweave.report.page import Section, Verdict
+
+EMBEDDING = "X_splice"
+FDR = 0.05
+_CLEAR_GAIN = 0.01
+_TOP_EVENTS = 5
+_TERMS = {"reconstruction": "Reconstruction", "latent_kl": "Latent KL", "loss": "Total loss"}
+_SPACES = {
+    "latent": "cellweave's latent space",
+    "psi_pca": "PCA of centred PSI",
+    "mask_pca": "PCA of which events are observed (no splicing information)",
+}
+
+
+def coverage(cells: AnnData) -> dict[str, Any]:
+    events = cells.obs["qc_events"]
+    return {
+        "cells": cells.n_obs,
+        "events": cells.var[EVENT].nunique(),
+        "junctions": cells.n_vars,
+        "observed_share": float(events.mean() / cells.var[EVENT].nunique()),
+        "cells_without_reads": int((events == 0).sum()),
+    }
+
+
+def between_cells(differential: pd.DataFrame) -> list[str]:
+    return differential.loc[differential["replicates"] == "cells only", "label"].unique().tolist()
+
+
+def judge(summary: dict[str, Any], differential: pd.DataFrame) -> Verdict:
+    hidden, labels, details = summary["hidden_events"], summary["label_accuracy"], []
+    if hidden:
+        details.append(
+            f"On hidden events, the error in PSI is {hidden['rmse']:.3f}, against "
+            f"{hidden['junction_mean_rmse']:.3f} for each junction's mean."
+        )
+    if labels:
+        details.append(
+            f"The latent space names {labels['latent']:.0%} of the labels; which events are "
+            f"observed names {labels['mask_pca']:.0%} on its own."
+        )
+    if len(differential):
+        found = differential.loc[differential["fdr"] < FDR, "event"].nunique()
+        details.append(f"{found:,} events differ between labels at an FDR of {FDR:.0%}.")
+    if unreplicated := between_cells(differential):
+        details.append(
+            f"For {listing(unreplicated, 4)}, a group has fewer than two samples, so the test is "
+            "between cells only, and says nothing about other samples."
+        )
+    detail = " ".join(details)
+    if not hidden:
+        return Verdict("bad", "There are too few reads to test the model.", detail)
+    if hidden["rmse"] > (1 - _CLEAR_GAIN) * hidden["junction_mean_rmse"]:
+        return Verdict("mixed", "This did not help: each junction's mean does as well.", detail)
+    return Verdict("good", "Cells differ in splicing, and the model predicts how.", detail)
+
+
+def sections(
+    cells: AnnData, rows: np.ndarray, summary: dict[str, Any], test_note: str, seed: int
+) -> list[Section]:
+    result = [_coverage(cells, summary), _maps(cells, rows, seed)]
+    if hidden := summary["hidden_events"]:
+        errors = [f"{hidden[key]:.3f}" for key in ("rmse", "junction_mean_rmse")]
+        table = pd.DataFrame({"Prediction": ["cellweave", "Each junction's mean"], "RMSE": errors})
+        scored = "The error is over {pairs:,} hidden pairs with {least_reads} reads or more."
+        result.append(Section("Hidden events", [test_note, scored.format(**hidden)], table))
+    if labels := summary["label_accuracy"]:
+        shown = [[title, f"{labels[key]:.2f}"] for key, title in _SPACES.items()]
+        about = (
+            "The share of cells whose neighbours give their label. Which events are observed "
+            "follows gene expression, so a high score alone does not show that splicing differs."
+        )
+        result.append(
+            Section("Labels", [about], pd.DataFrame(shown, columns=["Space", "Accuracy"]))
+        )
+    return result
+
+
+def differential_section(differential: pd.DataFrame) -> Section:
+    found = differential[differential["fdr"] < FDR]
+    top = (
+        found.sort_values("delta_psi", key=abs, ascending=False).groupby("label").head(_TOP_EVENTS)
+    )
+    top = top.sort_values("label", kind="stable")
+    table = pd.DataFrame(
+        {
+            "Label": top["label"],
+            "Junction": top["junction"],
+            "PSI": top["psi"].round(2),
+            "In other cells": top["psi_others"].round(2),
+            "ΔPSI": top["delta_psi"].round(2),
+            "FDR": top["fdr"].map("{:.1e}".format),
+            "Replicates": top["replicates"],
+        }
+    )
+    about = (
+        f"The largest changes at an FDR of {FDR:.0%}, from observed reads alone. differential.csv "
+        f"has every test, and the reason for the {differential['fdr'].isna().sum():,} not made."
+    )
+    return Section("Top events by label", [about], table if len(table) else None)
+
+
+def training_section(training: dict[str, Any], history: pd.DataFrame) -> Section:
+    about = "{steps:,} steps took {seconds:.1f} s on {device}.".format(**training)
+    return Section("Training", [about], figures=[training_curves(history, _TERMS)])
+
+
+def _coverage(cells: AnnData, summary: dict[str, Any]) -> Section:
+    titles = {"qc_events": "Events observed in a cell", "qc_reads": "Junction reads in a cell"}
+    figure = panels(list(titles.values()), height=280).update_layout(showlegend=False)
+    for column, key in enumerate(titles, start=1):
+        heights, edges = np.histogram(cells.obs[key], 40)
+        middles = (edges[1:] + edges[:-1]) / 2
+        figure.add_bar(x=middles, y=heights, marker_color=PALETTE[0], row=1, col=column)
+    about = (
+        "{cells:,} cells and {events:,} events of {junctions:,} junctions. A cell observes "
+        "{observed_share:.1%} of the events; {cells_without_reads:,} observe none."
+    ).format(**summary)
+    figure.update_yaxes(title="cells", col=1)
+    return Section("Coverage", [about, *notes_of(cells)], figures=[figure])
+
+
+def _maps(cells: AnnData, rows: np.ndarray, seed: int) -> Section:
+    points = tsne_map(cells.obsm[EMBEDDING][rows], seed)
+    labels, batches = labels_of(cells)[rows], batches_of(cells)[rows]
+    depth = cells.obs["qc_events"].to_numpy()[rows]
+    figures = [maps_by_value({"Depth": points}, depth, "Events", depth.max())]
+    if len(np.unique(batches)) > 1:
+        figures.insert(0, maps_by_group({"Batch": points}, batches, "Batch"))
+    if (labels != UNLABELLED).any():
+        figures.insert(0, maps_by_group({"Label": points}, labels, "Label"))
+    about = f"t-SNE of {len(rows):,} cells. Groups that follow depth are probably not biology."
+    return Section("The latent space", [about], figures=figures, columns=2)

@@ -1,0 +1,1 @@
+"""The splice_vae pipeline."""

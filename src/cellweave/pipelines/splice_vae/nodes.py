@@ -1,0 +1,186 @@
+"""The nodes of ``splice_vae``. They import torch and scikit-learn only once they run."""
+
+import logging
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+import cellweave
+from cellweave.datasets.psi import PSI
+from cellweave.errors import InputError
+from cellweave.inputs.columns import column_keys, read_batches
+from cellweave.inputs.junction_files import group_into_events
+from cellweave.inputs.junctions import EVENT
+from cellweave.inputs.record import (
+    RECORD,
+    Arrays,
+    assemble,
+    embedding_arrays,
+    labels_of,
+    with_results,
+)
+from cellweave.methods.splicing.params import SpliceParams
+from cellweave.report.page import Section, render_page
+from cellweave.training.checkpoint import Checkpoint
+from cellweave.training.minibatches import chunks
+
+logger = logging.getLogger(__name__)
+
+_CHUNK_CELLS = 256
+
+
+def find_events(
+    adata: AnnData,
+    batch_key: str | None,
+    label_key: str | None,
+    sample_key: str | None,
+    params: SpliceParams,
+) -> tuple[AnnData, pd.DataFrame]:
+    if adata.n_obs < 2:
+        raise InputError(f"splice_vae needs 2 cells or more, not {adata.n_obs}.")
+    grouped, dropped = group_into_events(adata, params)
+    return described(grouped, batch_key, label_key, sample_key), dropped
+
+
+def described(
+    adata: AnnData, batch_key: str | None, label_key: str | None, sample_key: str | None
+) -> AnnData:
+    """The cells with their coverage, and a record of their columns."""
+    record = dict(adata.uns[RECORD]) | column_keys(adata.obs, batch_key, label_key)
+    if (samples := sample_key or record.get("batch_key", "none")) != "none":
+        read_batches(adata.obs, samples, "sample_key")
+        record["sample_key"] = samples
+    events = pd.factorize(adata.var[EVENT])[0]
+    members = sparse.csr_matrix(
+        (np.ones(len(events), adata.X.dtype), (np.arange(len(events)), events))
+    )
+    totals = (adata.X[rows] @ members for rows in chunks(np.arange(adata.n_obs), _CHUNK_CELLS))
+    reads, seen = np.hstack([[t.sum(1, np.int64).A1, np.diff(t.indptr)] for t in totals])
+    logger.info(
+        "%s cells observe %.1f%% of %s events; %s observe none.",
+        f"{adata.n_obs:,}",
+        100 * seen.mean() / members.shape[1],
+        f"{members.shape[1]:,}",
+        (seen == 0).sum(),
+    )
+    obs = adata.obs.assign(qc_reads=reads, qc_events=seen)
+    return assemble(adata.X, obs, adata.var, dict(adata.obsm), record)
+
+
+def train_model(
+    cells: AnnData, params: SpliceParams, seed: int, device: str
+) -> tuple[Checkpoint, pd.DataFrame]:
+    model = _trained(cells, cells.uns[RECORD].get("batch_key"), params, seed, device)
+    checkpoint = model.to_checkpoint()
+    checkpoint.metadata["label_key"] = cells.uns[RECORD].get("label_key")
+    return checkpoint, model.history
+
+
+def embed_cells(
+    cells: AnnData, checkpoint: Checkpoint, params: Any, device: str
+) -> tuple[Arrays, AnnData, PSI]:
+    """``params`` are either pipeline's options."""
+    from cellweave.methods.splicing.report import EMBEDDING
+
+    model = cellweave.EDDISPLICE.from_checkpoint(checkpoint, cells, device=device)
+    embedding = model.get_latent_representation()
+    var = cells.var.reindex(model.genes)[[EVENT]]
+    var[EVENT] = np.array(checkpoint.metadata["event_names"])[checkpoint.metadata["events"]]
+    psi = PSI(cells.obs, var, model.iter_psi() if params.write_psi else None)
+    return embedding_arrays(cells, embedding), with_results(cells, {}, {EMBEDDING: embedding}), psi
+
+
+def compare_labels(cells: AnnData) -> pd.DataFrame:
+    from cellweave.methods.splicing.differential import differential_splicing
+
+    events, names = pd.factorize(cells.var[EVENT].astype(str))
+    samples = read_batches(cells.obs, cells.uns[RECORD].get("sample_key"))
+    table = differential_splicing(cells.X, events, labels_of(cells), samples).table
+    return table.assign(
+        event=names[table["event"].to_numpy(int)],
+        junction=cells.var_names[table["junction"].to_numpy(int)],
+    )
+
+
+def predict_hidden_events(
+    cells: AnnData, params: SpliceParams, seed: int, device: str
+) -> dict[str, Any]:
+    from cellweave.methods.splicing import evaluation
+
+    sample = evaluation.by_event(cells, evaluation.sample_of(cells, seed))
+    visible, hidden = evaluation.hide_events(evaluation.most_variable_events(sample), seed)
+    if not visible.X.nnz:
+        return {}
+    logger.info("Fitting the most variable events again with a fifth hidden, to test the model.")
+    model = _trained(visible, cells.uns[RECORD].get("batch_key"), params, seed, device)
+    return evaluation.hidden_errors(model, visible, hidden) or {}
+
+
+def report_splicing(
+    cells: AnnData,
+    hidden: dict[str, Any],
+    differential: pd.DataFrame,
+    checkpoint: Checkpoint,
+    source: str | None,
+    seed: int,
+) -> tuple[dict[str, Any], str]:
+    from cellweave.methods.splicing.report import training_section
+
+    training, history = (
+        checkpoint.metadata["training"],
+        pd.DataFrame(checkpoint.metadata["history"]),
+    )
+    note = (
+        "A second model with the same options was fitted on up to 1,000 of the most variable "
+        "events, with a random fifth of each cell's events hidden."
+    )
+    last = [training_section(training, history)]
+    metrics, page = judge_and_report(
+        "splice_vae", cells, hidden, note, differential, last, source, seed
+    )
+    return metrics | {"training": training}, page
+
+
+def judge_and_report(
+    pipeline: str,
+    cells: AnnData,
+    hidden: dict[str, Any],
+    test_note: str,
+    differential: pd.DataFrame,
+    last: list[Section],
+    source: str | None,
+    seed: int,
+) -> tuple[dict[str, Any], str]:
+    from cellweave.methods.splicing import evaluation, report
+
+    rows = evaluation.sample_of(cells, seed)
+    known = cells.obsm[report.EMBEDDING][rows], labels_of(cells)[rows]
+    summary = report.coverage(cells) | {
+        "hidden_events": hidden or None,
+        "label_accuracy": evaluation.label_scores(evaluation.by_event(cells, rows), *known, seed)
+        or None,
+        "tested_between_cells_only": report.between_cells(differential),
+    }
+    verdict = report.judge(summary, differential)
+    logger.info("%s %s", verdict.headline, verdict.detail)
+    sections = report.sections(cells, rows, summary, test_note, seed)
+    if len(differential):
+        sections.append(report.differential_section(differential))
+    page = render_page(pipeline, source, verdict, sections + last)
+    return {"verdict": verdict.headline, **summary}, page
+
+
+def _trained(
+    cells: AnnData, batch_key: str | None, params: SpliceParams, seed: int, device: str
+) -> Any:
+    adata = assemble(cells.X, cells.obs, cells.var, {}, {})
+    covariates = params.model_dump(
+        include={"categorical_covariate_keys", "continuous_covariate_keys"}
+    )
+    cellweave.EDDISPLICE.setup_anndata(adata, batch_key=batch_key, **covariates)
+    model = cellweave.EDDISPLICE(adata, seed=seed, **params.of_model())
+    model.train(device=device)
+    return model

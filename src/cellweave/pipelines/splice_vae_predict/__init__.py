@@ -1,0 +1,1 @@
+"""The splice_vae_predict pipeline."""

@@ -1,0 +1,78 @@
+"""The nodes of ``splice_vae_predict``. They import torch and scikit-learn only once they run."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+import cellweave
+from cellweave.datasets.earlier import Reference
+from cellweave.datasets.psi import PSI
+from cellweave.errors import InputError, listing
+from cellweave.inputs.columns import query_batch_key
+from cellweave.inputs.gene_matching import MIN_OVERLAP
+from cellweave.inputs.junctions import EVENT
+from cellweave.inputs.record import RECORD, Arrays, assemble, notes_of
+from cellweave.methods.splicing.params import SpliceQueryParams
+from cellweave.pipelines.splice_vae import nodes as training
+
+
+def match_events(
+    adata: AnnData,
+    reference: Reference,
+    batch_key: str | None,
+    label_key: str | None,
+    sample_key: str | None,
+) -> AnnData:
+    """The cells with the model's events. An aligner leaves out only junctions without reads."""
+    reference.checkpoint.require_model("EDDISPLICE")
+    trained = reference.checkpoint.metadata
+    var = pd.DataFrame(
+        {EVENT: np.array(trained["event_names"])[trained["events"]]}, trained["genes"]
+    )
+    found, n_events = var.index.isin(adata.var_names), var[EVENT].nunique()
+    note = f"The data holds {found.sum():,} of the model's {len(found):,} junctions."
+    if EVENT in adata.var:
+        var = var[~var[EVENT].isin(var[EVENT][~found])]
+    if not found.any() or var[EVENT].nunique() < MIN_OVERLAP * n_events:
+        raise InputError(
+            f"{note} Those have names such as {listing(trained['genes'], 2)}, and its own are "
+            f"{listing(adata.var_names, 2)}. Use the same genome, and the same way of naming them."
+        )
+    places = var.index.get_indexer(adata.var_names)
+    shared = np.flatnonzero(places >= 0)
+    entries = np.ones(len(shared), adata.X.dtype), (shared, places[shared])
+    counts = (adata.X @ sparse.csr_matrix(entries, (adata.n_vars, len(var)))).sorted_indices()
+    record = adata.uns[RECORD] | {"notes": [*notes_of(adata), note]}
+    cells = assemble(counts, adata.obs, var, dict(adata.obsm), record)
+    if label_key is None and trained.get("label_key") in adata.obs:
+        label_key = trained["label_key"]
+    batch_key = batch_key or query_batch_key(adata.obs, trained["batch_key"])
+    return training.described(cells, batch_key, label_key, sample_key)
+
+
+def embed_cells(
+    cells: AnnData, reference: Reference, params: SpliceQueryParams, device: str
+) -> tuple[Arrays, AnnData, PSI]:
+    return training.embed_cells(cells, reference.checkpoint, params, device)
+
+
+def report_splicing(
+    cells: AnnData,
+    differential: pd.DataFrame,
+    reference: Reference,
+    source: str | None,
+    seed: int,
+    device: str,
+) -> tuple[dict[str, Any], str]:
+    from cellweave.methods.splicing import evaluation
+
+    model = cellweave.EDDISPLICE.from_checkpoint(reference.checkpoint, device=device)
+    sample = evaluation.by_event(cells, evaluation.sample_of(cells, seed))
+    hidden = evaluation.hidden_errors(model, *evaluation.hide_events(sample, seed)) or {}
+    note = "A random fifth of each cell's events was hidden from the reference's model."
+    return training.judge_and_report(
+        "splice_vae_predict", cells, hidden, note, differential, [], source, seed
+    )

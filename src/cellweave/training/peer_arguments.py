@@ -1,0 +1,37 @@
+"""The arguments that scvi-tools' models take in ``train``, as options and a device."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cellweave.errors import InputError
+
+# These set how Lightning reports, and change no result.
+_DISPLAY = {"enable_progress_bar", "enable_model_summary"}
+
+Split = tuple[np.ndarray, np.ndarray]
+
+
+def training_arguments(
+    order: Sequence[str], in_order: tuple[Any, ...], named: dict[str, Any]
+) -> tuple[str, Split | None, dict[str, Any]]:
+    """The device, any given training and held-out cells, and all other arguments by name."""
+    given = dict(zip(order[: len(in_order)], in_order, strict=True)) | named
+    for group in ("plan_kwargs", "datasplitter_kwargs"):
+        given |= given.pop(group, None) or {}
+    options = {
+        name: value
+        for name, value in given.items()
+        if name not in _DISPLAY and (value is not None or name not in order)
+    }
+    device = options.pop("device", options.pop("accelerator", "auto"))
+    device, cards = "cuda" if device == "gpu" else device, options.pop("devices", "auto")
+    if isinstance(cards, list) and len(cards) == 1:
+        device = f"cuda:{cards[0]}"
+    elif cards not in ("auto", 1):
+        raise InputError(f"Training uses one device, not devices={cards!r}.")
+    if (parts := options.pop("external_indexing", None)) is None:
+        return device, None, options
+    held_out = parts[1] if len(parts) > 1 and parts[1] is not None else []
+    return device, (np.asarray(parts[0]), np.asarray(held_out, int)), options
