@@ -1,14 +1,15 @@
 """The partial encoder and the linear decoder, on tensors."""
 
 import math
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import embedding_bag, normalize
+from torch.nn.functional import normalize
 
 from cellweave.methods.splicing.likelihoods import LARGEST_LOGIT, probabilities
 from cellweave.methods.splicing.pairs import Pairs
+from cellweave.methods.splicing.products import product_at_pairs, weighted_sum
 from cellweave.nn.layers import Blocks
 from cellweave.nn.mixture import Gaussian
 
@@ -93,7 +94,7 @@ class SplicingModule(nn.Module):
             pooled = torch.cat([pooled, levels[:, 1:], covariates.numbers], 1)
         mean, log_variance = self.encoder(pooled).chunk(2, -1)
         if self.params.svd_shortcut:
-            mean = mean + _weighted_sum(
+            mean = mean + weighted_sum(
                 self.axes, pairs.junctions, pairs, seen * self.profiles(pairs)
             )
         return Gaussian(mean, (log_variance - 3).clamp(max=10))
@@ -117,10 +118,7 @@ class SplicingModule(nn.Module):
     def logits_at(self, pairs: Pairs, z: Tensor, covariates: Covariates) -> Tensor:
         weights = torch.cat([self.loadings, self.intercepts[:, None]], 1)
         inputs = torch.cat([self._inputs(z, covariates), z.new_ones(len(z), 1)], 1)
-        if inputs.is_cpu:
-            logits = _ProductAtPairs.apply(inputs, weights, pairs)
-        else:
-            logits = (inputs[pairs.cells] * weights[pairs.junctions]).sum(1)
+        logits = product_at_pairs(inputs, weights, pairs)
         if self.params.deeply_inject_covariates:
             for levels in covariates.categories.T:
                 places = levels.index_select(0, pairs.cells) * len(self.events) + pairs.junctions
@@ -155,7 +153,7 @@ class SplicingModule(nn.Module):
         is_above = change > 0
         knots = pairs.junctions + is_above * len(population)
         reach = weights * change / (is_above.float() - centre)
-        return _weighted_sum(ends, knots, pairs, reach)
+        return weighted_sum(ends, knots, pairs, reach)
 
     def _pool_pairs(self, pairs: Pairs, weights: Tensor) -> Tensor:
         change, codes = pairs.psi - self.population[pairs.junctions], self._unit_codes()
@@ -168,29 +166,3 @@ class SplicingModule(nn.Module):
         return (
             pooled - self.features(codes.new_zeros(1), codes[:1]) * pairs.by_cell(weights)[:, None]
         )
-
-
-def _weighted_sum(table: Tensor, rows: Tensor, pairs: Pairs, weights: Tensor) -> Tensor:
-    """For each cell, the sum over its pairs of a row of ``table``."""
-    return embedding_bag(rows, table, pairs.starts, mode="sum", per_sample_weights=weights)
-
-
-class _ProductAtPairs(torch.autograd.Function):
-    """(inputs @ weights.T) at the pairs. Its gradients are sparse products, with no row copied."""
-
-    @staticmethod
-    def forward(ctx: Any, inputs: Tensor, weights: Tensor, pairs: Pairs) -> Tensor:
-        ctx.save_for_backward(inputs, weights)
-        ctx.pairs = pairs
-        parts = zip(pairs.cells.split(2**14), pairs.junctions.split(2**14), strict=True)
-        ones = inputs.new_ones(inputs.shape[1])
-        return torch.cat(
-            [inputs.index_select(0, c).mul_(weights.index_select(0, j)) @ ones for c, j in parts]
-        )
-
-    @staticmethod
-    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor, Tensor, None]:
-        (inputs, weights), pairs = ctx.saved_tensors, ctx.pairs
-        table = pairs.matrix(gradient, len(weights))
-        products = table @ weights.detach().numpy(), table.T @ inputs.detach().numpy()
-        return torch.from_numpy(products[0]), torch.from_numpy(products[1]), None

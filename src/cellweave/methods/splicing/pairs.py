@@ -65,7 +65,11 @@ class Pairs:
     def by_group(self, values: Tensor) -> Tensor:
         return values.new_zeros(len(self.totals)).scatter_add(0, self.groups, values)
 
-    def matrix(self, values: Tensor, n_junctions: int) -> sparse.csr_matrix:
+    def matrix(
+        self, values: Tensor, width: int, columns: Tensor | None = None
+    ) -> sparse.csr_matrix:
+        """Cells by junctions, or by other ``columns`` that are given for each pair."""
+        columns = self.junctions if columns is None else columns
         starts = np.append(self.starts.cpu().numpy(), len(values))
-        entries = values.cpu().numpy(), self.junctions.cpu().numpy(), starts
-        return sparse.csr_matrix(entries, (self.n_cells, n_junctions))
+        entries = values.cpu().numpy(), columns.cpu().numpy(), starts
+        return sparse.csr_matrix(entries, (self.n_cells, width))
