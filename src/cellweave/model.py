@@ -119,7 +119,7 @@ class Model(ABC):
 
     def _chosen(self, adata: AnnData | None) -> AnnData:
         if adata is None and self.adata is None:
-            raise InputError("A loaded model has no cells of its own: pass adata.")
+            raise InputError("This model has no cells of its own: pass adata.")
         return self.adata if adata is None else adata
 
     def _counts(self, cells: AnnData) -> Counts:

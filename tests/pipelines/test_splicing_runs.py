@@ -24,7 +24,7 @@ def metrics(folder):
 def test_results_are_complete_and_serve_cleanup_and_new_cells(run, small, source, output, tmp_path):
     small.X = sparse.diags(np.arange(240) != 4, dtype=int) @ small.X
     small.write_h5ad(source)
-    run(f"{QUICK},sample_key=sample", pipeline="splice_vae")
+    run("sample_key=sample", pipeline="splice_vae")
     folder = output / "splice_vae"
     cells, psi = (ad.read_h5ad(folder / f"{name}.h5ad") for name in ("cells", "psi"))
     assert (cells.X != small.X).nnz == 0 and cells.obs["qc_events"].iloc[4] == 0

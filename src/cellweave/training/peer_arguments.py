@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cellweave.errors import InputError
+from cellweave.errors import InputError, listing
 
 # These set how Lightning reports, and change no result.
 _DISPLAY = {"enable_progress_bar", "enable_model_summary"}
@@ -13,11 +13,20 @@ _DISPLAY = {"enable_progress_bar", "enable_model_summary"}
 Split = tuple[np.ndarray, np.ndarray]
 
 
+def by_name(
+    order: Sequence[str], in_order: tuple[Any, ...], named: dict[str, Any]
+) -> dict[str, Any]:
+    given = dict(zip(order[: len(in_order)], in_order, strict=True))
+    if twice := given.keys() & named.keys():
+        raise InputError(f"{listing(twice)} is given both by position and by name.")
+    return given | named
+
+
 def training_arguments(
     order: Sequence[str], in_order: tuple[Any, ...], named: dict[str, Any]
 ) -> tuple[str, Split | None, dict[str, Any]]:
     """The device, any given training and held-out cells, and all other arguments by name."""
-    given = dict(zip(order[: len(in_order)], in_order, strict=True)) | named
+    given = by_name(order, in_order, named)
     for group in ("plan_kwargs", "datasplitter_kwargs"):
         given |= given.pop(group, None) or {}
     options = {

@@ -37,6 +37,7 @@ def totals(adata):
         {},
         {"splice_likelihood": "binomial"},
         {"splice_likelihood": "beta_binomial"},
+        {"latent_distribution": "ln"},
         {"encoder": "pairs", "svd_shortcut": False, "ridge": 10},
     ],
     ids=str,
@@ -55,6 +56,19 @@ def test_without_structure_it_does_as_well_as_the_mean():
     visible, hidden = evaluation.hide_events(evaluation.by_event(adata, np.arange(150)), 0)
     errors = evaluation.hidden_errors(trained(visible, 150), visible, hidden)
     assert errors["rmse"] < 1.01 * errors["junction_mean_rmse"]
+
+
+def test_a_batch_effect_alone_is_no_gain():
+    adata = simulate_splicing(200, 80, changed_share=0, sample_effect=0.7)
+    visible, hidden = evaluation.hide_events(evaluation.by_event(adata, np.arange(200)), 0)
+    model = trained(visible, 100, {"batch_key": "sample"})
+    errors = evaluation.hidden_errors(model, visible, hidden)
+    assert 0.99 * errors["average_cell_rmse"] < errors["rmse"] < 0.9 * errors["junction_mean_rmse"]
+
+    renamed = visible.copy()
+    renamed.obs = renamed.obs.rename(columns={"sample": "plate"})
+    EDDISPLICE.setup_anndata(renamed, batch_key="plate")
+    assert evaluation.hidden_errors(model, renamed, hidden) == errors
 
 
 @pytest.mark.parametrize(

@@ -1,7 +1,5 @@
 """Judging a model: hidden events beside each junction's mean, and labels beside two controls."""
 
-from collections.abc import Iterator
-
 import numpy as np
 import pandas as pd
 import torch
@@ -67,27 +65,40 @@ def hide_events(cells: AnnData, seed: int) -> tuple[AnnData, AnnData]:
 
 
 def hidden_errors(model: EDDISPLICE, visible: AnnData, hidden: AnnData) -> dict[str, float] | None:
-    """The RMSE of the model and of each junction's mean, over the deep hidden pairs."""
+    """RMSE over the deep hidden pairs: the model's, and two that know nothing of the cell.
+
+    Those are each junction's mean, and the model's average cell, which keeps the cell's batch.
+    """
     pairs, columns = _pairs(hidden), model.genes.get_indexer(hidden.var_names)
-    if not len(pairs.totals):
+    has_choice = hidden.var[EVENT].duplicated(keep=False).to_numpy()[pairs.junctions.numpy()]
+    if not has_choice.any():
         return None
-    least = min(_DEEP, int(np.quantile(pairs.totals.numpy(), 0.9)))
-    deep = (pairs.trials >= least).numpy()
+    least = min(_DEEP, int(np.quantile(pairs.trials.numpy()[has_choice], 0.9)))
+    deep = has_choice & (pairs.trials >= least).numpy()
     cells, junctions, psi = (v.numpy()[deep] for v in (pairs.cells, pairs.junctions, pairs.psi))
 
-    def predictions() -> Iterator[np.ndarray]:
-        start = 0
-        for decoded, _ in model.iter_psi(visible):
+    def predictions(position: np.ndarray | None) -> np.ndarray:
+        start, parts = 0, []
+        for decoded, _ in model.iter_psi(visible, at=position):
             at = slice(*np.searchsorted(cells, [start, start + len(decoded)]))
-            yield decoded[cells[at] - start, columns[junctions[at]]]
+            parts.append(decoded[cells[at] - start, columns[junctions[at]]])
             start += len(decoded)
+        return np.concatenate(parts)
 
     guesses = {
-        "rmse": np.concatenate(list(predictions())),
+        "rmse": predictions(None),
         "junction_mean_rmse": centred_psi(visible)[1][junctions],
+        "average_cell_rmse": predictions(model.get_latent_representation(visible).mean(0)),
     }
-    errors = {name: float(np.sqrt(np.mean((v - psi) ** 2))) for name, v in guesses.items()}
-    return errors | {"pairs": len(psi), "least_reads": least}
+    squares = pd.DataFrame({name: (values - psi) ** 2 for name, values in guesses.items()})
+    errors, by_cell = np.sqrt(squares.mean()), squares.groupby(cells).sum()
+    gains = by_cell[errors.drop("rmse").idxmin()] - by_cell["rmse"]
+    return errors.astype(float).to_dict() | {
+        "gain_in_standard_errors": float(gains.sum() / (np.sqrt(np.square(gains).sum()) + 1e-12)),
+        "pairs": len(psi),
+        "cells": len(by_cell),
+        "least_reads": least,
+    }
 
 
 def label_accuracy(points: np.ndarray, labels: np.ndarray) -> float | None:

@@ -8,6 +8,7 @@ import torch
 from scipy import sparse
 from torch.nn.functional import normalize
 
+from cellweave.errors import InputError
 from cellweave.methods.splicing.likelihoods import log_likelihood
 from cellweave.methods.splicing.module import SplicingModule
 from cellweave.methods.splicing.objective import loss_terms
@@ -38,6 +39,8 @@ def split_cells(n_cells: int, params: "EDDISPLICEParams", rng: np.random.Generat
     held_share = params.validation_size
     if held_share is None:
         held_share = 1 - (params.train_size or 1)
+    if held_share + (params.train_size or 0) > 1 + 1e-9:
+        raise InputError("train_size and validation_size add up to more than 1.")
     n_held = min(round(held_share * n_cells), n_cells - 1)
     return order[n_held:][: math.ceil((params.train_size or 1) * n_cells)], order[:n_held]
 
@@ -138,7 +141,7 @@ def rescale_decoder(known: Reads, reserved: Reads, rows: np.ndarray) -> float:
 
     scale = max((n / 10 for n in range(21)), key=fit_at)
     loadings = module.loadings[:, : len(centre)]
-    module.intercepts.add_((1 - scale) * loadings @ centre)
+    module.intercepts.add_((1 - scale) * loadings @ module.standardised(centre))
     loadings *= scale
     return scale
 

@@ -12,14 +12,13 @@ LARGEST_LOGIT = 15
 
 def log_likelihood(kind: str, pairs: Pairs, logits: Tensor, concentrations: Tensor) -> Tensor:
     """``logits`` has a value for each pair, and ``concentrations`` for each event."""
-    concentration = concentrations.gather(0, pairs.events)
     if kind == "dirichlet_multinomial":
-        return _dirichlet_multinomial(pairs, logits, concentration)
+        return _dirichlet_multinomial(pairs, logits, concentrations)
     k, n = pairs.reads, pairs.trials
     ways = (lgamma(n + 1) - lgamma(k + 1) - lgamma(n - k + 1)).sum()
     if kind == "binomial":
         return ways + (n * logsigmoid(-logits) + k * logits).sum()
-    total = concentration.gather(0, pairs.groups)
+    total = concentrations.gather(0, pairs.events[pairs.groups])
     hits, misses = total * logits.sigmoid(), total * (-logits).sigmoid()
     return ways + (_rising(hits, k) + _rising(misses, n - k) - _rising(total, n)).sum()
 
@@ -32,15 +31,15 @@ def probabilities(kind: str, logits: Tensor, events: Tensor) -> Tensor:
     return odds / torch.zeros_like(odds).index_add(-1, events, odds).index_select(-1, events)
 
 
-def _dirichlet_multinomial(pairs: Pairs, logits: Tensor, concentration: Tensor) -> Tensor:
+def _dirichlet_multinomial(pairs: Pairs, logits: Tensor, concentrations: Tensor) -> Tensor:
     odds, k = logits.exp(), pairs.reads.index_select(0, pairs.filled)
+    concentration, n = concentrations.gather(0, pairs.events), pairs.totals
     scale = concentration / pairs.by_group(odds)
     # A junction without reads adds nothing beyond its share of the softmax.
-    shares = odds.gather(0, pairs.filled) * scale.gather(0, pairs.groups[pairs.filled])
-    of_junctions = _rising(shares, k) - lgamma(k + 1)
-    return (
-        of_junctions.sum() - (_rising(concentration, pairs.totals) - lgamma(pairs.totals + 1)).sum()
-    )
+    shares = odds.gather(0, pairs.filled) * scale.gather(0, pairs.groups.gather(0, pairs.filled))
+    of_groups = lgamma(concentrations).gather(0, pairs.events) - lgamma(concentration + n)
+    ways = lgamma(n + 1).sum() - lgamma(k + 1).sum()
+    return _rising(shares, k).sum() + of_groups.sum() + ways
 
 
 def _rising(start: Tensor, steps: Tensor) -> Tensor:

@@ -14,6 +14,7 @@ from joblib import cpu_count
 from torch import Tensor
 
 from cellweave.errors import InputError, listing
+from cellweave.inputs.columns import ONLY_BATCH
 from cellweave.inputs.junctions import EVENT, junction_counts
 from cellweave.methods.splicing.covariates import describe_covariates, encode_covariates
 from cellweave.methods.splicing.fitting import (
@@ -31,7 +32,7 @@ from cellweave.nn.mixture import Gaussian
 from cellweave.options import DEFAULT_SEED
 from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
 from cellweave.training.minibatches import chosen_rows
-from cellweave.training.peer_arguments import training_arguments
+from cellweave.training.peer_arguments import by_name, training_arguments
 
 logger = logging.getLogger(__name__)
 
@@ -64,7 +65,7 @@ class EDDISPLICE(Model):
         seed: int = DEFAULT_SEED,
         **options: Any,
     ) -> None:
-        options |= dict(zip(_MODEL_ORDER[: len(in_order)], in_order, strict=True))
+        options = by_name(_MODEL_ORDER, in_order, options)
         self._description = {
             "params": EDDISPLICEParams.parse(preset_values(preset) | options).model_dump(),
             "seed": int(seed),
@@ -101,13 +102,15 @@ class EDDISPLICE(Model):
         layers = {role: name for role, name in layers.items() if name is not None}
         if not junction_counts(adata, **layers).nnz:
             raise InputError("No cell has a read of any junction.")
+        if adata.var[EVENT].is_unique:
+            raise InputError(f"Every {EVENT} has one junction, whose PSI is always 1.")
         _require_unique(adata.var_names)
         batches = [] if batch_key in (None, "none") else [str(batch_key)]
-        categorical = list(dict.fromkeys([*batches, *(categorical_covariate_keys or ())]))
-        continuous = list(continuous_covariate_keys or ())
+        categorical = list(dict.fromkeys([*batches, *_names(categorical_covariate_keys)]))
+        continuous = _names(continuous_covariate_keys)
         describe_covariates(adata.obs, categorical, [*continuous, *filter(None, [size_factor_key])])
-        keys = {"batches": batches, "categorical": categorical, "continuous": continuous}
-        adata.uns[EDDISPLICE._SETUP] = {"layers": layers, **keys}
+        setup = {"layers": layers, "categorical": categorical, "continuous": continuous}
+        adata.uns[EDDISPLICE._SETUP] = setup | ({"batch_key": batch_key} if batches else {})
 
     @sharing_cores(cpu_count())
     def train(self, *in_order: Any, adata: AnnData | None = None, **options: Any) -> None:
@@ -116,7 +119,13 @@ class EDDISPLICE(Model):
         After divergence or Ctrl-C, the model holds the last weights that were good.
         """
         device, split, options = training_arguments(_TRAINING_ORDER, in_order, options)
-        self._set_training_options(TrainingParams.parse(options).model_dump(exclude_unset=True))
+        given = TrainingParams.parse(options).model_dump(exclude_unset=True)
+        if "max_steps" in given:
+            given.setdefault("max_epochs", None)
+        watches = given.get("early_stopping") or given.get("save_best")
+        if watches and self.params.train_size is None and "validation_size" not in given:
+            given.setdefault("train_size", 0.9)
+        self._set_training_options(given)
         self.adata = self._chosen(adata)
         if not self._description["genes"]:
             self._build()
@@ -196,21 +205,27 @@ class EDDISPLICE(Model):
         indices: Rows = None,
         batch_size: int | None = None,
         n_draws: int = 0,
+        at: np.ndarray | None = None,
     ) -> Iterator[tuple[np.ndarray, np.ndarray]]:
-        """Decoded and posterior PSI, a few cells at a time, for data too large to hold them."""
+        """Decoded and posterior PSI, a few cells at a time, for data too large to hold them.
+
+        ``at`` puts every cell at that latent position, with its own covariates.
+        """
         self._require_training()
         reads, size = self._reads(adata), batch_size or _DECODED_VALUES // len(self.genes) + 1
         for chunk in reads.in_chunks(chosen_rows(len(reads), indices), size):
-            yield self._psi(*chunk, n_draws)
+            yield self._psi(*chunk, n_draws, at)
 
     @sharing_cores(cpu_count())
     @torch.no_grad()
     def _psi(
-        self, pairs: Pairs, covariates: Covariates, n_draws: int
+        self, pairs: Pairs, covariates: Covariates, n_draws: int, position: np.ndarray | None
     ) -> tuple[np.ndarray, np.ndarray]:
         module = self.module
         posterior = module.encode(pairs, covariates)
         places = [self._draw(posterior) for _ in range(n_draws)] or [self._mean(posterior)]
+        if position is not None:
+            places = [torch.from_numpy(position).to(places[0]).expand_as(places[0])]
         decoded = sum(module.decode(z, covariates) for z in places) / torch.tensor(len(places))
         blended, at = decoded.clone(), (pairs.cells, pairs.junctions)
         # The binomial has no concentration of its own, and uses the starting value.
@@ -247,7 +262,7 @@ class EDDISPLICE(Model):
         covariates = describe_covariates(
             cells.obs, list(setup["categorical"]), list(setup["continuous"])
         )
-        batch_key = next(iter(setup["batches"]), None)
+        batch_key = setup.get("batch_key")
         events, names = pd.factorize(cells.var[EVENT].astype(str))
         self._description |= {
             "layers": dict(setup["layers"]),
@@ -272,7 +287,7 @@ class EDDISPLICE(Model):
         trained = {
             r: n for r, n in self._description["layers"].items() if n in (*cells.layers, "X")
         }
-        counts = junction_counts(cells, **cells.uns.get(self._SETUP, {"layers": trained})["layers"])
+        counts = junction_counts(cells, **cells.uns.get(self._SETUP, {}).get("layers", trained))
         _require_unique(cells.var_names)
         columns = cells.var_names.get_indexer(self.genes)
         # Without one of its junctions, an event's PSI would be a share of another total.
@@ -283,8 +298,17 @@ class EDDISPLICE(Model):
                 f"The data has none of the model's events, whose junctions have names such as "
                 f"{listing(self.genes, 3)}; its own are {listing(cells.var_names, 3)}."
             )
-        covariates = encode_covariates(cells.obs, self._description["covariates"])
+        if missing := len(np.unique(events[columns < 0])):
+            logger.warning("The data lacks %d of the model's events, or part of them.", missing)
+        obs, key = cells.obs, self._query_batch_key(cells)
+        if (trained_key := self._description["batch_key"]) not in (None, key):
+            obs = obs.assign(**{trained_key: obs.get(key, ONLY_BATCH)})
+        covariates = encode_covariates(obs, self._description["covariates"])
         return Reads(self.module, counts, columns[self._order], *covariates)
+
+
+def _names(keys: Sequence[str] | None) -> list[str]:
+    return [] if keys is None else np.atleast_1d(np.asarray(keys)).tolist()
 
 
 def _require_unique(junctions: pd.Index) -> None:

@@ -115,6 +115,10 @@ class SplicingModule(nn.Module):
     def latent(self, draws: Tensor) -> Tensor:
         return draws.softmax(-1) if self.params.latent_distribution == "ln" else draws
 
+    def standardised(self, z: Tensor) -> Tensor:
+        """A simplex is stretched to a normal's size, so that one ridge suits both."""
+        return z * z.shape[-1] - 1 if self.params.latent_distribution == "ln" else z
+
     def logits_at(self, pairs: Pairs, z: Tensor, covariates: Covariates) -> Tensor:
         weights = torch.cat([self.loadings, self.intercepts[:, None]], 1)
         inputs = torch.cat([self._inputs(z, covariates), z.new_ones(len(z), 1)], 1)
@@ -138,6 +142,7 @@ class SplicingModule(nn.Module):
         return self.h(torch.cat([change[:, None], change[:, None] * codes], 1))
 
     def _inputs(self, z: Tensor, covariates: Covariates) -> Tensor:
+        z = self.standardised(z)
         return torch.cat([z, covariates.numbers], 1) if self.params.deeply_inject_covariates else z
 
     def _unit_codes(self) -> Tensor:

@@ -45,7 +45,7 @@ class Reads:
 
     def in_chunks(self, rows: np.ndarray, most: int = 1024) -> Iterator[tuple[Pairs, Covariates]]:
         size = _CHUNK_READS * len(self) // (self.counts.nnz + 1)
-        return (self[part] for part in chunks(rows, int(np.clip(size, 1, most))))
+        return (self[part] for part in chunks(rows, max(1, min(size, most))))
 
     @cached_property
     def _events(self) -> np.ndarray:

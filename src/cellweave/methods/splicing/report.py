@@ -17,7 +17,13 @@ from cellweave.report.page import Section, Verdict
 EMBEDDING = "X_splice"
 FDR = 0.05
 _CLEAR_GAIN = 0.01
+_LEAST_CELLS = 10
 _TOP_EVENTS = 5
+_PREDICTIONS = {
+    "rmse": "cellweave",
+    "junction_mean_rmse": "Each junction's mean",
+    "average_cell_rmse": "The model's average cell, in the cell's own batch",
+}
 _TERMS = {"reconstruction": "Reconstruction", "latent_kl": "Latent KL", "loss": "Total loss"}
 _SPACES = {
     "latent": "cellweave's latent space",
@@ -46,7 +52,8 @@ def judge(summary: dict[str, Any], differential: pd.DataFrame) -> Verdict:
     if hidden:
         details.append(
             f"On hidden events, the error in PSI is {hidden['rmse']:.3f}, against "
-            f"{hidden['junction_mean_rmse']:.3f} for each junction's mean."
+            f"{hidden['junction_mean_rmse']:.3f} for each junction's mean and "
+            f"{hidden['average_cell_rmse']:.3f} for the model's average cell."
         )
     if labels:
         details.append(
@@ -62,10 +69,11 @@ def judge(summary: dict[str, Any], differential: pd.DataFrame) -> Verdict:
             "between cells only, and says nothing about other samples."
         )
     detail = " ".join(details)
-    if not hidden:
-        return Verdict("bad", "There are too few reads to test the model.", detail)
-    if hidden["rmse"] > (1 - _CLEAR_GAIN) * hidden["junction_mean_rmse"]:
-        return Verdict("mixed", "This did not help: each junction's mean does as well.", detail)
+    if not hidden or hidden["cells"] < _LEAST_CELLS:
+        return Verdict("bad", "There are too few cells or reads to test the model.", detail)
+    baseline = min(hidden["junction_mean_rmse"], hidden["average_cell_rmse"])
+    if hidden["rmse"] >= (1 - _CLEAR_GAIN) * baseline or hidden["gain_in_standard_errors"] < 2:
+        return Verdict("mixed", "This did not help: an average over cells does as well.", detail)
     return Verdict("good", "Cells differ in splicing, and the model predicts how.", detail)
 
 
@@ -74,8 +82,8 @@ def sections(
 ) -> list[Section]:
     result = [_coverage(cells, summary), _maps(cells, rows, seed)]
     if hidden := summary["hidden_events"]:
-        errors = [f"{hidden[key]:.3f}" for key in ("rmse", "junction_mean_rmse")]
-        table = pd.DataFrame({"Prediction": ["cellweave", "Each junction's mean"], "RMSE": errors})
+        errors = [f"{hidden[key]:.3f}" for key in _PREDICTIONS]
+        table = pd.DataFrame({"Prediction": _PREDICTIONS.values(), "RMSE": errors})
         scored = "The error is over {pairs:,} hidden pairs with {least_reads} reads or more."
         result.append(Section("Hidden events", [test_note, scored.format(**hidden)], table))
     if labels := summary["label_accuracy"]:

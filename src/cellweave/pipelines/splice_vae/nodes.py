@@ -85,7 +85,8 @@ def embed_cells(
     """``params`` are either pipeline's options."""
     from cellweave.methods.splicing.report import EMBEDDING
 
-    model = cellweave.EDDISPLICE.from_checkpoint(checkpoint, cells, device=device)
+    model = cellweave.EDDISPLICE.from_checkpoint(checkpoint, device=device)
+    model.adata = model.adopt(cells)
     embedding = model.get_latent_representation()
     var = cells.var.reindex(model.genes)[[EVENT]]
     var[EVENT] = np.array(checkpoint.metadata["event_names"])[checkpoint.metadata["events"]]
@@ -112,7 +113,7 @@ def predict_hidden_events(
 
     sample = evaluation.by_event(cells, evaluation.sample_of(cells, seed))
     visible, hidden = evaluation.hide_events(evaluation.most_variable_events(sample), seed)
-    if not visible.X.nnz:
+    if not visible.X.nnz or visible.var[EVENT].is_unique:
         return {}
     logger.info("Fitting the most variable events again with a fifth hidden, to test the model.")
     model = _trained(visible, cells.uns[RECORD].get("batch_key"), params, seed, device)

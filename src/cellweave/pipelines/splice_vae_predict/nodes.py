@@ -14,7 +14,7 @@ from cellweave.errors import InputError, listing
 from cellweave.inputs.columns import query_batch_key
 from cellweave.inputs.gene_matching import MIN_OVERLAP
 from cellweave.inputs.junctions import EVENT
-from cellweave.inputs.record import RECORD, Arrays, assemble, notes_of
+from cellweave.inputs.record import RECORD, Arrays, assemble, batches_of, notes_of
 from cellweave.methods.splicing.params import SpliceQueryParams
 from cellweave.pipelines.splice_vae import nodes as training
 
@@ -50,7 +50,12 @@ def match_events(
     if label_key is None and trained.get("label_key") in adata.obs:
         label_key = trained["label_key"]
     batch_key = batch_key or query_batch_key(adata.obs, trained["batch_key"])
-    return training.described(cells, batch_key, label_key, sample_key)
+    cells = training.described(cells, batch_key, label_key, sample_key)
+    if trained["batches"] and len(new := np.setdiff1d(batches_of(cells), trained["batches"])):
+        cells.uns[RECORD]["notes"].append(
+            f"The model has no offset for the batches {listing(new)}."
+        )
+    return cells
 
 
 def embed_cells(
@@ -71,7 +76,9 @@ def report_splicing(
 
     model = cellweave.EDDISPLICE.from_checkpoint(reference.checkpoint, device=device)
     sample = evaluation.by_event(cells, evaluation.sample_of(cells, seed))
-    hidden = evaluation.hidden_errors(model, *evaluation.hide_events(sample, seed)) or {}
+    visible, left_out = evaluation.hide_events(sample, seed)
+    visible.uns[RECORD] = cells.uns[RECORD]
+    hidden = evaluation.hidden_errors(model, model.adopt(visible), left_out) or {}
     note = "A random fifth of each cell's events was hidden from the reference's model."
     return training.judge_and_report(
         "splice_vae_predict", cells, hidden, note, differential, [], source, seed
