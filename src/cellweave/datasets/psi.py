@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cellweave.datasets.base import ResultDataset
+from cellweave.inputs.h5ad import write_h5ad
 from cellweave.inputs.record import assemble
 
 _DENSE = {"encoding-type": "array", "encoding-version": "0.2.0"}
@@ -31,8 +32,7 @@ class PSIDataset(ResultDataset[PSI | ad.AnnData]):
 
     def _write(self, data: PSI, path: Path) -> None:
         frame, start = assemble(None, data.obs, data.var, {}, {}), 0
-        with ad.settings.override(allow_write_nullable_strings=True):
-            frame.write_h5ad(path, convert_strings_to_categoricals=False)
+        write_h5ad(frame, path)
         with h5py.File(path, "r+") as file:
             tables = [
                 file.create_dataset(n, frame.shape, np.float16) for n in ("X", "layers/posterior")

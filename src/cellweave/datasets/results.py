@@ -15,7 +15,7 @@ from numpy.lib.npyio import NpzFile
 
 from cellweave.datasets.base import ResultDataset
 from cellweave.errors import InputError
-from cellweave.inputs.h5ad import read_h5ad
+from cellweave.inputs.h5ad import read_h5ad, write_h5ad
 from cellweave.inputs.record import Arrays
 from cellweave.training.checkpoint import Checkpoint
 
@@ -33,8 +33,7 @@ class H5adDataset(ResultDataset[ad.AnnData]):
         return read_h5ad(path)
 
     def _write(self, data: ad.AnnData, path: Path) -> None:
-        with ad.settings.override(allow_write_nullable_strings=True):
-            data.write_h5ad(path, convert_strings_to_categoricals=False)
+        write_h5ad(data, path)
 
     def _is_empty(self, data: ad.AnnData) -> bool:
         return data.n_obs == 0

@@ -1,5 +1,7 @@
 """Batches and labels from ``obs``, as strings."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 
@@ -55,6 +57,15 @@ def column_keys(obs: pd.DataFrame, batch_key: str | None, label_key: str | None)
 def query_batch_key(obs: pd.DataFrame, reference_key: str | None) -> str | None:
     """Where new cells have their batches if the user does not say: as their reference does."""
     return next((key for key in (reference_key, DEFAULT_BATCH_KEY) if key in obs), None)
+
+
+def query_keys(
+    obs: pd.DataFrame, trained: dict[str, Any], batch_key: str | None, label_key: str | None
+) -> tuple[str | None, str | None]:
+    """The user's columns of batches and labels, or else those of the ``trained`` model."""
+    if label_key is None and trained.get("label_key") in obs:
+        label_key = trained["label_key"]
+    return batch_key or query_batch_key(obs, trained["batch_key"]), label_key
 
 
 def rows_by_group(names: np.ndarray) -> list[np.ndarray]:

@@ -8,6 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+from cellweave.errors import InputError, listing
 from cellweave.inputs.counts import is_gene
 
 INDEX = "var_names"
@@ -72,3 +73,10 @@ def dispersions(log_expression: sparse.csr_matrix, flavor: str) -> np.ndarray:
     with warnings.catch_warnings(action="ignore"):
         table = sc.pp.highly_variable_genes(AnnData(log_expression), flavor=flavor, inplace=False)
     return table["dispersions_norm"].to_numpy()
+
+
+def require_unique(names: pd.Index, kind: str) -> None:
+    """For values that, unlike counts of genes, cannot be summed."""
+    if not names.is_unique:
+        repeated = listing(names[names.duplicated()].unique())
+        raise InputError(f"The {kind} {repeated} are repeated. Make their names unique.")

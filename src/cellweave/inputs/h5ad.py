@@ -1,4 +1,4 @@
-"""Opening a user's h5ad file."""
+"""Opening and writing h5ad files."""
 
 import warnings
 from pathlib import Path
@@ -22,3 +22,9 @@ def read_h5ad(path: Path) -> ad.AnnData:
             f"{path} cannot be read as an h5ad file: {cause}. "
             "Check that it is complete, or save it again with anndata's write_h5ad."
         ) from None
+
+
+def write_h5ad(adata: ad.AnnData, path: Path) -> None:
+    """Columns keep their types."""
+    with ad.settings.override(allow_write_nullable_strings=True):
+        adata.write_h5ad(path, convert_strings_to_categoricals=False)

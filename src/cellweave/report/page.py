@@ -1,12 +1,14 @@
 """A report: one HTML file that opens with a verdict and works offline."""
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Any, Literal
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader
 from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
+
+from cellweave.report.figures import training_curves
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,13 @@ class Section:
     table: pd.DataFrame | None = None
     figures: list[Figure] = field(default_factory=list)
     columns: int = 1
+
+
+def training_section(
+    training: dict[str, Any], history: pd.DataFrame, terms: dict[str, str]
+) -> Section:
+    about = "{steps:,} steps took {seconds:.1f} s on {device}.".format(**training)
+    return Section("Training", [about], figures=[training_curves(history, terms)])
 
 
 def render_page(

@@ -14,6 +14,7 @@ from cellweave.inputs.junctions import EVENT
 from cellweave.inputs.record import assemble
 from cellweave.methods.splicing.model import EDDISPLICE
 from cellweave.methods.splicing.pairs import Pairs
+from cellweave.methods.splicing.reads import cells_holding
 
 TESTED_EVENTS = 1000
 _HIDDEN_SHARE = 0.2
@@ -25,7 +26,7 @@ _FOLDS, _NEIGHBOURS, _COMPONENTS = 5, 15, 10
 
 def sample_of(cells: AnnData, seed: int) -> np.ndarray:
     """The rows that scores and maps are made on."""
-    affordable = _SAMPLED_READS * cells.n_obs // (cells.X.nnz + 1)
+    affordable = cells_holding(cells.X, _SAMPLED_READS)
     return sample_rows(cells.n_obs, seed, int(np.clip(affordable, 500, 3000)))
 
 

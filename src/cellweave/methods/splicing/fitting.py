@@ -12,7 +12,7 @@ from cellweave.errors import InputError
 from cellweave.methods.splicing.likelihoods import log_likelihood
 from cellweave.methods.splicing.module import SplicingModule
 from cellweave.methods.splicing.objective import loss_terms
-from cellweave.methods.splicing.reads import Reads
+from cellweave.methods.splicing.reads import Reads, cells_holding
 from cellweave.training.device import seeded
 from cellweave.training.loop import Outcome, Plateau, Schedule, Terms, fit
 from cellweave.training.minibatches import chunks, planned_steps, shuffled
@@ -62,7 +62,7 @@ def start_from_data(reads: Reads, rows: np.ndarray, seed: int) -> None:
         return
 
     rng, params = np.random.default_rng(seed), module.params
-    sample = rng.permutation(rows)[: max(100, _SVD_READS * len(reads) // (reads.counts.nnz + 1))]
+    sample = rng.permutation(rows)[: max(100, cells_holding(reads.counts, _SVD_READS))]
     parts = [p.matrix(module.profiles(p), n_junctions) for p, _ in reads.in_chunks(sample)]
     axes, spreads = _leading_axes(parts, max(params.code_dim, params.latent_dim), rng)
     # A junction that the sample says nothing about keeps its random code.
@@ -131,7 +131,7 @@ def rescale_decoder(known: Reads, reserved: Reads, rows: np.ndarray) -> float:
     With weak structure they mostly fit noise; with strong structure the ridge holds them back.
     """
     module, kind = known.module, known.module.params.splice_likelihood
-    rows = rows[: max(100, _CALIBRATION_READS * len(known) // (known.counts.nnz + 1))]
+    rows = rows[: max(100, cells_holding(known.counts, _CALIBRATION_READS))]
     z = module.latent(torch.cat([module.encode(*c).mean for c in known.in_chunks(rows)]))
     (pairs, covariates), centre = reserved[rows], z.mean(0)
 

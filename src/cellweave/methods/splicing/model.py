@@ -15,6 +15,7 @@ from torch import Tensor
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.columns import ONLY_BATCH
+from cellweave.inputs.genes import require_unique
 from cellweave.inputs.junctions import EVENT, junction_counts
 from cellweave.methods.splicing.covariates import describe_covariates, encode_covariates
 from cellweave.methods.splicing.fitting import (
@@ -104,7 +105,7 @@ class EDDISPLICE(Model):
             raise InputError("No cell has a read of any junction.")
         if adata.var[EVENT].is_unique:
             raise InputError(f"Every {EVENT} has one junction, whose PSI is always 1.")
-        _require_unique(adata.var_names)
+        require_unique(adata.var_names, "junctions")
         batches = [] if batch_key in (None, "none") else [str(batch_key)]
         categorical = list(dict.fromkeys([*batches, *_names(categorical_covariate_keys)]))
         continuous = _names(continuous_covariate_keys)
@@ -288,7 +289,7 @@ class EDDISPLICE(Model):
             r: n for r, n in self._description["layers"].items() if n in (*cells.layers, "X")
         }
         counts = junction_counts(cells, **cells.uns.get(self._SETUP, {}).get("layers", trained))
-        _require_unique(cells.var_names)
+        require_unique(cells.var_names, "junctions")
         columns = cells.var_names.get_indexer(self.genes)
         # Without one of its junctions, an event's PSI would be a share of another total.
         events = np.array(self._description["events"])
@@ -309,9 +310,3 @@ class EDDISPLICE(Model):
 
 def _names(keys: Sequence[str] | None) -> list[str]:
     return [] if keys is None else np.atleast_1d(np.asarray(keys)).tolist()
-
-
-def _require_unique(junctions: pd.Index) -> None:
-    if not junctions.is_unique:
-        repeated = listing(junctions[junctions.duplicated()].unique())
-        raise InputError(f"The junctions {repeated} are repeated. Make their names unique.")

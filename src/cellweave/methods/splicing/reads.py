@@ -16,6 +16,11 @@ _CHUNK_READS = 500_000
 _STRIDES = (0.7548776662, 0.5698402910)
 
 
+def cells_holding(counts: sparse.csr_matrix, n_entries: int) -> int:
+    """How many average cells have that many entries between them."""
+    return n_entries * counts.shape[0] // (counts.nnz + 1)
+
+
 @dataclass(frozen=True)
 class Reads:
     """``columns`` holds the place in ``counts`` of each of the module's junctions, or -1."""
@@ -44,7 +49,7 @@ class Reads:
         return Pairs.of(counts, self._events, device), Covariates(*covariates)
 
     def in_chunks(self, rows: np.ndarray, most: int = 1024) -> Iterator[tuple[Pairs, Covariates]]:
-        size = _CHUNK_READS * len(self) // (self.counts.nnz + 1)
+        size = cells_holding(self.counts, _CHUNK_READS)
         return (self[part] for part in chunks(rows, max(1, min(size, most))))
 
     @cached_property

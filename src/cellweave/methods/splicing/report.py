@@ -11,7 +11,7 @@ from cellweave.graph.maps import tsne_map
 from cellweave.inputs.columns import UNLABELLED
 from cellweave.inputs.junctions import EVENT
 from cellweave.inputs.record import batches_of, labels_of, notes_of
-from cellweave.report.figures import PALETTE, maps_by_group, maps_by_value, panels, training_curves
+from cellweave.report.figures import PALETTE, maps_by_group, maps_by_value, panels
 from cellweave.report.page import Section, Verdict
 
 EMBEDDING = "X_splice"
@@ -24,7 +24,7 @@ _PREDICTIONS = {
     "junction_mean_rmse": "Each junction's mean",
     "average_cell_rmse": "The model's average cell, in the cell's own batch",
 }
-_TERMS = {"reconstruction": "Reconstruction", "latent_kl": "Latent KL", "loss": "Total loss"}
+TERMS = {"reconstruction": "Reconstruction", "latent_kl": "Latent KL", "loss": "Total loss"}
 _SPACES = {
     "latent": "cellweave's latent space",
     "psi_pca": "PCA of centred PSI",
@@ -120,11 +120,6 @@ def differential_section(differential: pd.DataFrame) -> Section:
         f"has every test, and the reason for the {differential['fdr'].isna().sum():,} not made."
     )
     return Section("Top events by label", [about], table if len(table) else None)
-
-
-def training_section(training: dict[str, Any], history: pd.DataFrame) -> Section:
-    about = "{steps:,} steps took {seconds:.1f} s on {device}.".format(**training)
-    return Section("Training", [about], figures=[training_curves(history, _TERMS)])
 
 
 def _coverage(cells: AnnData, summary: dict[str, Any]) -> Section:

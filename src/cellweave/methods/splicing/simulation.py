@@ -1,12 +1,14 @@
 """Junction reads with a known PSI for each cell type."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from typing import Literal
 
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 from scipy import optimize, sparse
+
+from cellweave.inputs.junction_chunks import stack_counts
 
 _SIZE_SHARES = {2: 0.62, 3: 0.26, 4: 0.12}
 _SLOTS = max(_SIZE_SHARES)
@@ -82,7 +84,7 @@ def simulate_splicing(
         "is_changed": is_changed[event_of],
     }
     return AnnData(
-        _stack(chunks(), (n_cells, len(event_of))),
+        stack_counts(chunks(), len(event_of)),
         pd.DataFrame(obs, [f"cell{number}" for number in range(n_cells)]),
         pd.DataFrame(var, [f"junction{number}" for number in range(len(event_of))]),
         varm={"true_psi": np.ascontiguousarray(psi[:, is_junction].T)},
@@ -127,15 +129,3 @@ def _share_out(
         counts[rows, slot + 1] = rng.binomial(counts[rows, slot], share)
         counts[:, slot] -= counts[:, slot + 1]
     return counts
-
-
-def _stack(chunks: Iterable[sparse.csr_matrix], shape: tuple[int, int]) -> sparse.csr_matrix:
-    """Like ``sparse.vstack``, which would hold every chunk beside the result."""
-    data, indices, ends = np.empty(0, np.int32), np.empty(0, np.int32), [np.zeros(1, np.int64)]
-    for chunk in chunks:
-        start = len(data)
-        for whole, part in [(data, chunk.data), (indices, chunk.indices)]:
-            whole.resize(start + chunk.nnz, refcheck=False)
-            whole[start:] = part
-        ends.append(chunk.indptr[1:].astype(np.int64) + start)
-    return sparse.csr_matrix((data, indices, np.concatenate(ends)), shape)

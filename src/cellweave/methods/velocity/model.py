@@ -16,6 +16,7 @@ from cellweave.graph.maps import sample_rows
 from cellweave.inputs.columns import UNLABELLED, read_labels, rows_by_group
 from cellweave.inputs.counts import Counts
 from cellweave.inputs.gene_matching import align_genes
+from cellweave.inputs.genes import require_unique
 from cellweave.inputs.record import assemble
 from cellweave.methods.velocity import posterior
 from cellweave.methods.velocity.fitting import fit_velovi
@@ -98,7 +99,7 @@ class VELOVI(Model):
             "training": None,
             "history": [],
         }
-        self.adata = self._training_data = adata
+        self.adata = adata
         self.module = self._new_module()
 
     @staticmethod
@@ -123,11 +124,7 @@ class VELOVI(Model):
     ) -> None:
         """Check ``adata``, and note in its ``uns`` where the moments are, in whatever units."""
         check_moments(adata, spliced_layer, unspliced_layer)
-        if not adata.var_names.is_unique:
-            repeated = adata.var_names[adata.var_names.duplicated()].unique()
-            raise InputError(
-                f"The genes {listing(repeated)} are repeated. Make their names unique."
-            )
+        require_unique(adata.var_names, "genes")
         adata.uns[VELOVI._SETUP] = {"spliced": spliced_layer, "unspliced": unspliced_layer}
 
     @sharing_cores(cpu_count())

@@ -14,7 +14,7 @@ from cellweave.errors import InputError, listing
 from cellweave.graph.clusters import umap_weights
 from cellweave.graph.neighbours import Neighbours, find_neighbours
 from cellweave.inputs.count_checks import cell_totals
-from cellweave.inputs.counts import Counts, as_csr
+from cellweave.inputs.counts import Counts
 from cellweave.inputs.gene_matching import align_genes
 from cellweave.inputs.genes import cells_per_gene, gene_names
 from cellweave.inputs.record import RECORD, assemble
@@ -25,7 +25,6 @@ from cellweave.methods.velocity.layers import (
     MOMENTS,
     find_layers,
     read_layer,
-    values_of,
 )
 from cellweave.methods.velocity.moment_table import dense
 from cellweave.methods.velocity.moments import Scale
@@ -115,10 +114,8 @@ def prepare_like(
         )
     names = find_layers(adata, params, check=check)
     depths = pd.DataFrame(recipe["depths"]).set_index("gene")
-    first = as_csr(values_of(adata, next(iter(names.values()))))
-    found = align_genes(
-        Counts(first, adata.var, ""), genes, ignore_case=ignore_case, besides=depths.index
-    )
+    nothing = Counts(sparse.csr_matrix((0, adata.n_vars)), adata.var, "")
+    found = align_genes(nothing, genes, ignore_case=ignore_case, besides=depths.index)
     layers = _Layers(adata, names, var := adata.var.set_axis(found.names))
     if layers.is_scaled and not recipe["is_scaled"]:
         layers = _Layers(adata, find_layers(adata, params, afresh=True), var)

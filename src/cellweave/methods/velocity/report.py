@@ -14,12 +14,12 @@ from cellweave.methods.velocity.model import VELOVI
 from cellweave.methods.velocity.moment_table import dense
 from cellweave.methods.velocity.trust import Evidence
 from cellweave.methods.velocity.verdict import CHECKS
-from cellweave.report.figures import maps_by_value, training_curves
+from cellweave.report.figures import maps_by_value
 from cellweave.report.page import Section
 
 _SHOWN_CELLS, _STREAM_CELLS, _PORTRAIT_CELLS = 5000, 20_000, 1500
 _PORTRAITS, _CURVE_POINTS = 6, 60
-_TERMS = {
+TERMS = {
     "reconstruction": "Reconstruction",
     "latent_kl": "Latent KL",
     "state_kl": "State KL",
@@ -52,11 +52,6 @@ def sections(model: VELOVI, cells: AnnData, evidence: Evidence, seed: int) -> li
         _portraits(model, cells, evidence.permutation, seed),
         Section("Cells and genes", notes_of(cells)),
     ]
-
-
-def training_section(model: VELOVI) -> Section:
-    about = "{steps:,} steps took {seconds:.1f} s on {device}.".format(**model.training_summary)
-    return Section("Training", [about], figures=[training_curves(model.history, _TERMS)])
 
 
 def _checks(scores: dict[str, float]) -> Section:

@@ -77,7 +77,7 @@ def _moments(spliced: np.ndarray, unspliced: np.ndarray, genes: pd.Index | None 
     obs, var = (pd.DataFrame(index=np.arange(n).astype(str)) for n in spliced.shape)
     adata = assemble(None, obs, var if genes is None else var.set_axis(genes), {}, {})
     adata.layers.update(zip(MOMENTS, (spliced, unspliced), strict=True))
-    adata.uns[VELOVI._SETUP] = {"spliced": MOMENTS[0], "unspliced": MOMENTS[1]}
+    VELOVI.setup_anndata(adata)
     return adata
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.datasets.earlier import Reference
-from cellweave.inputs.columns import query_batch_key
+from cellweave.inputs.columns import query_keys
 from cellweave.inputs.record import RECORD
 from cellweave.methods.preprocess import report
 from cellweave.methods.preprocess.cells import MIN_CELLS, collect_cells, filter_down_to
@@ -24,9 +24,7 @@ def read_cells(
     """Checked and filtered cells. A trained model takes any number, and suggests their columns."""
     if reference is not None:
         trained = reference.checkpoint.metadata
-        batch_key = batch_key or query_batch_key(adata.obs, trained["batch_key"])
-        if label_key is None and trained.get("label_key") in adata.obs:
-            label_key = trained["label_key"]
+        batch_key, label_key = query_keys(adata.obs, trained, batch_key, label_key)
     cells = collect_cells(adata, counts_layer, batch_key, label_key, params)
     cells, dropped = filter_down_to(cells, params, 1 if reference else MIN_CELLS)
     note_dropped(cells, dropped)

@@ -23,7 +23,7 @@ from cellweave.inputs.record import (
     with_results,
 )
 from cellweave.methods.splicing.params import SpliceParams
-from cellweave.report.page import Section, render_page
+from cellweave.report.page import Section, render_page, training_section
 from cellweave.training.checkpoint import Checkpoint
 from cellweave.training.minibatches import chunks
 
@@ -88,10 +88,15 @@ def embed_cells(
     model = cellweave.EDDISPLICE.from_checkpoint(checkpoint, device=device)
     model.adata = model.adopt(cells)
     embedding = model.get_latent_representation()
-    var = cells.var.reindex(model.genes)[[EVENT]]
-    var[EVENT] = np.array(checkpoint.metadata["event_names"])[checkpoint.metadata["events"]]
-    psi = PSI(cells.obs, var, model.iter_psi() if params.write_psi else None)
+    psi = PSI(cells.obs, junctions_of(checkpoint), model.iter_psi() if params.write_psi else None)
     return embedding_arrays(cells, embedding), with_results(cells, {}, {EMBEDDING: embedding}), psi
+
+
+def junctions_of(checkpoint: Checkpoint) -> pd.DataFrame:
+    """A model's junctions, with the name of each one's event."""
+    trained = checkpoint.metadata
+    events = np.array(trained["event_names"])[trained["events"]]
+    return pd.DataFrame({EVENT: events}, trained["genes"])
 
 
 def compare_labels(cells: AnnData) -> pd.DataFrame:
@@ -128,7 +133,7 @@ def report_splicing(
     source: str | None,
     seed: int,
 ) -> tuple[dict[str, Any], str]:
-    from cellweave.methods.splicing.report import training_section
+    from cellweave.methods.splicing.report import TERMS
 
     training, history = (
         checkpoint.metadata["training"],
@@ -138,7 +143,7 @@ def report_splicing(
         "A second model with the same options was fitted on up to 1,000 of the most variable "
         "events, with a random fifth of each cell's events hidden."
     )
-    last = [training_section(training, history)]
+    last = [training_section(training, history, TERMS)]
     metrics, page = judge_and_report(
         "splice_vae", cells, hidden, note, differential, last, source, seed
     )

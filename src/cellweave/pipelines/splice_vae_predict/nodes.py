@@ -11,7 +11,7 @@ import cellweave
 from cellweave.datasets.earlier import Reference
 from cellweave.datasets.psi import PSI
 from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import query_batch_key
+from cellweave.inputs.columns import query_keys
 from cellweave.inputs.gene_matching import MIN_OVERLAP
 from cellweave.inputs.junctions import EVENT
 from cellweave.inputs.record import RECORD, Arrays, assemble, batches_of, notes_of
@@ -29,9 +29,7 @@ def match_events(
     """The cells with the model's events. An aligner leaves out only junctions without reads."""
     reference.checkpoint.require_model("EDDISPLICE")
     trained = reference.checkpoint.metadata
-    var = pd.DataFrame(
-        {EVENT: np.array(trained["event_names"])[trained["events"]]}, trained["genes"]
-    )
+    var = training.junctions_of(reference.checkpoint)
     found, n_events = var.index.isin(adata.var_names), var[EVENT].nunique()
     note = f"The data holds {found.sum():,} of the model's {len(found):,} junctions."
     if EVENT in adata.var:
@@ -47,9 +45,7 @@ def match_events(
     counts = (adata.X @ sparse.csr_matrix(entries, (adata.n_vars, len(var)))).sorted_indices()
     record = adata.uns[RECORD] | {"notes": [*notes_of(adata), note]}
     cells = assemble(counts, adata.obs, var, dict(adata.obsm), record)
-    if label_key is None and trained.get("label_key") in adata.obs:
-        label_key = trained["label_key"]
-    batch_key = batch_key or query_batch_key(adata.obs, trained["batch_key"])
+    batch_key, label_key = query_keys(adata.obs, trained, batch_key, label_key)
     cells = training.described(cells, batch_key, label_key, sample_key)
     if trained["batches"] and len(new := np.setdiff1d(batches_of(cells), trained["batches"])):
         cells.uns[RECORD]["notes"].append(

@@ -9,7 +9,7 @@ from anndata import AnnData
 import cellweave
 from cellweave.methods.velocity.params import VelocityParams
 from cellweave.pipelines.velocity.reading import as_read
-from cellweave.report.page import render_page
+from cellweave.report.page import render_page, training_section
 from cellweave.training.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ def judge_and_report(
     sections = report.sections(model, cells, evidence, seed)
     if pipeline == "velocity":
         metrics["training"] = model.training_summary
-        sections.append(report.training_section(model))
+        sections.append(training_section(model.training_summary, model.history, report.TERMS))
     scores = evidence.permutation.rename_axis("gene").reset_index()
     scores = scores.melt("gene", var_name="group", value_name="score")
     return metrics, scores, render_page(pipeline, source, verdict, sections)
