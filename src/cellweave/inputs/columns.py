@@ -6,13 +6,13 @@ import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError, listing
+from cellweave.limits import MAX_CATEGORIES
 
 DEFAULT_BATCH_KEY = "batch"
 DEFAULT_LABEL_KEY = "label"
 ONLY_BATCH = "all"
 UNLABELLED = ""
 UNKNOWN = "unknown"
-MAX_CATEGORIES = 2000
 
 
 def read_batches(obs: pd.DataFrame, key: str | None, parameter: str = "batch_key") -> np.ndarray:
