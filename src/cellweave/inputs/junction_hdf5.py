@@ -1,6 +1,7 @@
-"""Junction reads from an h5ad or h5mu file, whose other layers stay on disk."""
+"""Junction reads from an h5ad, h5mu or zarr store, whose other layers stay on disk."""
 
-import warnings
+import math
+from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +11,14 @@ from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
 
 from cellweave.errors import InputError, listing
+from cellweave.inputs.anndata_stores import is_zarr, open_zarr, read_frame
+from cellweave.inputs.declared import (
+    BYTES_PER_DENSE_ENTRY,
+    declared_bytes,
+    declared_shape,
+    is_group,
+    require_anndata_shapes,
+)
 from cellweave.inputs.junction_events import coordinates
 from cellweave.inputs.junctions import (
     COUNTS_LAYER,
@@ -21,39 +30,33 @@ from cellweave.inputs.junctions import (
     ungrouped_counts,
 )
 from cellweave.inputs.record import assemble
+from cellweave.inputs.unreadable import blamed_on, reading
+from cellweave.limits import require_memory
 
 _MODALITY = "splicing"
 
 
-def read_hdf5(path: Path, counts_layer: str | None) -> AnnData:
-    if not h5py.is_hdf5(path):
+def read_stored(path: Path, counts_layer: str | None) -> AnnData:
+    if not is_zarr(path) and not h5py.is_hdf5(path):
         raise InputError(
             f"{path} is not an h5ad or h5mu file. For an aligner's output, give the folder that "
             "holds the files of all cells."
         )
-    try:
-        # Old layouts and repeated names only warn.
-        with h5py.File(path, "r") as file, warnings.catch_warnings(action="ignore"):
-            return _read(file, path.name, counts_layer)
-    except InputError as error:
-        raise InputError(f"{path}: {error}") from None
-    except MemoryError:
-        raise
-    except Exception as error:
-        # anndata names the unreadable element in a note.
-        cause = " ".join([str(error), *getattr(error, "__notes__", [])])
-        raise InputError(
-            f"{path} cannot be read as an h5ad or h5mu file: {cause}. "
-            "Check that it is complete, or save it again."
-        ) from None
+    with (
+        reading(path, "an h5ad, h5mu or zarr store"),
+        nullcontext(open_zarr(path)) if is_zarr(path) else h5py.File(path, "r") as file,
+        blamed_on(path),
+    ):
+        return _read(file, path.name, counts_layer)
 
 
-def _read(file: h5py.File, name: str, counts_layer: str | None) -> AnnData:
+def _read(file: Any, name: str, counts_layer: str | None) -> AnnData:
     group = _junction_group(file)
-    obs, var = read_elem(group["obs"]), read_elem(group["var"])
+    _require_room(group, counts_layer)
+    obs, var = (read_frame(group, key, Path(name)) for key in ("obs", "var"))
     if "mod" in file:
         obs, name = _with_global_columns(obs, file), f"the {_MODALITY} modality of {name}"
-    layers = {key: _on_disk(element) for key, element in group.get("layers", {}).items()}
+    layers = {key: _on_disk(group["layers"][key]) for key in group.get("layers", {})}
     stored = AnnData(_on_disk(group.get("X")), obs, var, layers=layers)
     if 0 in stored.shape:
         raise InputError(f"The data is empty: {len(obs):,} cells, {len(var):,} junctions.")
@@ -74,7 +77,19 @@ def _read(file: h5py.File, name: str, counts_layer: str | None) -> AnnData:
     return assemble(counts, obs, var, obsm, {"notes": [*notes, remark] if derived else notes})
 
 
-def _junction_group(file: h5py.File) -> h5py.Group:
+def _require_room(group: Any, counts_layer: str | None) -> None:
+    require_anndata_shapes(group, "The file")
+    reads = group.get(f"layers/{counts_layer or COUNTS_LAYER}", group.get("X"))
+    needed = sum(declared_bytes(group.get(key)) for key in ("obs", "var", "obsm"))
+    if is_group(reads):
+        # Whatever their stored type, the reads are kept as int32 with int32 indices.
+        needed += 8 * math.prod(declared_shape(reads.get("data")))
+    else:
+        needed += int(BYTES_PER_DENSE_ENTRY * math.prod(declared_shape(reads)))
+    require_memory(needed, "Reading it")
+
+
+def _junction_group(file: Any) -> Any:
     if "mod" in file:
         if _MODALITY not in file["mod"]:
             raise InputError(f"There is no modality {_MODALITY!r}, only {listing(file['mod'])}.")
@@ -90,10 +105,10 @@ def _junction_group(file: h5py.File) -> h5py.Group:
 def _on_disk(element: Any) -> Any:
     if element is None or element.attrs.get("encoding-type") == "null":
         return None
-    return sparse_dataset(element) if isinstance(element, h5py.Group) else element
+    return sparse_dataset(element) if is_group(element) else element
 
 
-def _with_global_columns(obs: pd.DataFrame, file: h5py.File) -> pd.DataFrame:
+def _with_global_columns(obs: pd.DataFrame, file: Any) -> pd.DataFrame:
     """Add the file's own columns, except those that only repeat one of the modality's."""
     if "obs" not in file:
         return obs

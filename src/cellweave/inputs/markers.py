@@ -1,6 +1,5 @@
 """Marker lists: reading them, and matching them to the data's genes."""
 
-import csv
 import re
 from dataclasses import dataclass
 from itertools import product
@@ -10,6 +9,8 @@ import pandas as pd
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.genes import identifiers, without_version
+from cellweave.inputs.text_tables import SEPARATORS, lacks_first_heading, read_text, split_rows
+from cellweave.inputs.unreadable import reading, require_usable
 
 DEFAULT_PANEL = Path(__file__).with_name("immune_markers.txt")
 MAX_FILE_BYTES = 1_000_000
@@ -41,16 +42,11 @@ def read_markers(path: Path | None = None) -> MarkerPanel:
     file = path or DEFAULT_PANEL
     if not file.is_file():
         raise InputError(f"The marker file {file} does not exist.")
+    require_usable(file)
     if file.stat().st_size > MAX_FILE_BYTES:
         raise InputError(f"{file} is larger than {MAX_FILE_BYTES:,} bytes: is it a marker list?")
-    try:
-        lines = file.read_text(encoding="utf-8-sig").splitlines()
-    except UnicodeDecodeError:
-        raise InputError(f"The marker file {file} is not UTF-8 text. Save it as that.") from None
-    try:
-        fields = _gene_fields(lines)
-    except csv.Error as error:
-        raise InputError(f"The marker file {file} is not a list or a table: {error}.") from None
+    with reading(file, "a list or table of markers"):
+        fields = _gene_fields(read_text(file))
     names = dict.fromkeys(
         name
         for field in fields
@@ -62,18 +58,17 @@ def read_markers(path: Path | None = None) -> MarkerPanel:
     return MarkerPanel(tuple(names), is_default=path is None)
 
 
-def _gene_fields(lines: list[str]) -> list[str]:
+def _gene_fields(text: str) -> list[str]:
     """The fields under a heading such as "gene", or all lines where there is no such heading."""
-    for heading, separator in product(_HEADINGS, "\t;,"):
-        rows = [row for row in csv.reader(lines, delimiter=separator) if "".join(row).strip()]
+    for heading, separator in product(_HEADINGS, SEPARATORS):
+        rows = list(split_rows(text, separator))
         for number, row in enumerate(rows[:10]):
-            columns = [i for i, field in enumerate(row) if heading.fullmatch(field.strip())]
+            columns = [i for i, field in enumerate(row) if heading.fullmatch(field)]
             body = [r for r in rows[number + 1 :] if len(r) > 1 or not r[0].startswith("#")]
             if columns and len(row) > 1 and body:
-                # R leaves its row names without a heading.
-                shift = all(len(r) == len(row) + 1 for r in body)
+                shift = lacks_first_heading(row, body)
                 return [r[i + shift] for r in body for i in columns if i + shift < len(r)]
-    return [re.sub(r"(^|\s)#.*", "", line) for line in lines]
+    return [re.sub(r"(^|\s)#.*", "", line) for line in text.splitlines()]
 
 
 def match_markers(panel: MarkerPanel, var: pd.DataFrame, *, ignore_case: bool) -> MarkerMatch:

@@ -1,0 +1,96 @@
+"""An AnnData from HDF5 or zarr, an element at a time, so that a needless one cannot stop it."""
+
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from anndata.io import read_elem
+from scipy import sparse
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.declared import declared_bytes, is_group, require_anndata_shapes
+from cellweave.inputs.unreadable import reading
+from cellweave.limits import require_memory
+
+# The key in ``uns`` of the elements that were left out, if any were.
+UNREAD = "cellweave_unread"
+_OPTIONAL_SLOTS = ("uns", "obsm", "varm", "obsp", "varp")
+
+
+def is_zarr(path: Path) -> bool:
+    marked = any((path / name).is_file() for name in (".zgroup", "zarr.json"))
+    return path.is_dir() and (marked or path.suffix.lower() == ".zarr")
+
+
+def open_zarr(path: Path) -> Any:
+    import zarr
+
+    return zarr.open_group(path, mode="r")
+
+
+def read_zarr(path: Path) -> AnnData:
+    with reading(path, "a zarr store"):
+        return read_store(open_zarr(path), path)
+
+
+def read_store(root: Any, path: Path) -> AnnData:
+    if "mod" in root or "obs" not in root or "var" not in root:
+        raise InputError(
+            f"{path} does not hold one AnnData: its elements are {listing(root)}. "
+            "Save the gene counts with anndata's write_h5ad."
+        )
+    require_anndata_shapes(root, path)
+    require_memory(declared_bytes(root), f"Reading {path}")
+    layers = {key: _needed(root, f"layers/{key}", path) for key in root.get("layers", {})}
+    obs, var = read_frame(root, "obs", path), read_frame(root, "var", path)
+    adata = AnnData(_needed(root, "X", path) if "X" in root else None, obs, var, layers=layers)
+    for raw in ("raw/", "raw."):
+        if f"{raw}X" in root:
+            counts = _needed(root, f"{raw}X", path)
+            adata.raw = AnnData(counts, var=read_frame(root, f"{raw}var", path))
+    if unread := [name for slot in _OPTIONAL_SLOTS for name in _fill(adata, root, slot)]:
+        adata.uns[UNREAD] = unread
+    return adata
+
+
+def read_frame(root: Any, key: str, path: Path) -> pd.DataFrame:
+    frame = _needed(root, key, path)
+    if isinstance(frame, np.ndarray):
+        # Before anndata 0.7: a record array, with its categories in uns.
+        frame = pd.DataFrame(frame).set_index(frame.dtype.names[0]).rename_axis(None)
+        for column in frame:
+            if (name := f"uns/{column}_categories") in root and frame[column].dtype.kind in "iu":
+                categories = np.atleast_1d(_needed(root, name, path))
+                frame[column] = pd.Categorical.from_codes(frame[column], categories)
+    # SeuratDisk repeats the names in a column that anndata refuses to write.
+    return frame.drop(columns="_index", errors="ignore")
+
+
+def require_sound(matrix: Any) -> None:
+    """SciPy trusts a matrix's indices, and crashes on those of a damaged file."""
+    if sparse.issparse(matrix):
+        matrix.check_format(full_check=True)
+
+
+def _needed(root: Any, key: str, path: Path) -> Any:
+    with reading(path, f"AnnData, because of its element {key!r}"):
+        value = read_elem(root[key])
+        require_sound(value)
+        return value
+
+
+def _fill(adata: AnnData, root: Any, slot: str) -> list[str]:
+    """Copy what can be read of ``slot``, and name the rest."""
+    stored, unread = root.get(slot, {}), []
+    # Before anndata 0.7, obsm and varm were record arrays.
+    for key in stored if is_group(stored) else stored.dtype.names or ():
+        try:
+            element = stored[key]
+            getattr(adata, slot)[key] = read_elem(element) if is_group(stored) else element
+        except MemoryError:
+            raise
+        except Exception:
+            unread.append(f"{slot}/{key}")
+    return unread

@@ -1,0 +1,92 @@
+"""Telling the formats of gene counts apart, and which form of a sample to prefer."""
+
+import re
+from pathlib import Path
+
+import h5py
+from anndata import AnnData
+
+from cellweave.errors import InputError
+from cellweave.inputs.anndata_stores import UNREAD, is_zarr, read_zarr
+from cellweave.inputs.cell_ranger import matrix_groups, read_cell_ranger_h5, side_by_side
+from cellweave.inputs.h5ad import read_h5ad
+from cellweave.inputs.loom import read_loom
+from cellweave.inputs.mtx import name_parts, read_mtx
+from cellweave.inputs.record import RECORD
+from cellweave.inputs.sample_folders import is_raw
+from cellweave.inputs.unreadable import ending, reading, require_usable
+
+FORMATS = "an h5ad, zarr, loom or Cell Ranger .h5 file, an mtx folder or a sample sheet"
+_ENDINGS = (".h5ad", ".h5", ".hdf5", ".loom")
+# Cell Ranger 1 and 2 write a subfolder for each genome.
+_GENOMES = re.compile(r".*(filtered|raw)_gene_bc_matrices(_mex)?")
+# STARsolo's matrices with multi-mapped reads, and those that are read with spliced.mtx.
+_SECONDARY = re.compile(r"UniqueAndMult|umiDedup|unspliced|ambiguous")
+
+
+def holds_counts(path: Path) -> bool:
+    """Whether an entry of a folder is a sample. A damaged one is, so that it is then refused."""
+    if path.is_dir():
+        return is_zarr(path) or bool(_genome_matrices(path))
+    if ending(path) in (".h5", ".hdf5") and h5py.is_hdf5(path):
+        return _hdf5_format(path) is not None
+    if ending(path) == ".mtx":
+        return not _SECONDARY.search(path.name)
+    return ending(path) in _ENDINGS
+
+
+def is_split(path: Path) -> bool:
+    """Whether a sample is in a form that has spliced and unspliced counts."""
+    return ending(path) == ".loom" or (ending(path) == ".mtx" and "spliced" in name_parts(path)[1])
+
+
+def preference(path: Path, *, spliced: bool) -> tuple[int, ...]:
+    """Lower is better."""
+    return (
+        spliced and not is_split(path),
+        spliced and ending(path) not in (".h5ad", ".zarr") and not is_split(path),
+        is_raw(path),
+        is_split(path),
+        path.parent.parent.name.startswith("GeneFull"),
+    )
+
+
+def read_form(path: Path, *, spliced: bool) -> AnnData:
+    """One matrix, with a fresh record of notes."""
+    require_usable(path)
+    if is_zarr(path):
+        return _with_fresh_record(read_zarr(path))
+    if path.is_dir():
+        matrices = _genome_matrices(path)
+        return side_by_side({m.parent.name: read_mtx(m, spliced=False) for m in matrices})
+    if ending(path) == ".mtx":
+        return read_mtx(path, spliced=spliced)
+    if path.suffix.lower() == ".gz":
+        raise InputError(f"{path} is compressed. Unpack it with gunzip, and give {FORMATS}.")
+    kind = (_hdf5_format(path) or ".h5") if h5py.is_hdf5(path) else ending(path)
+    if kind == ".h5ad":
+        return _with_fresh_record(read_h5ad(path))
+    if kind == ".loom":
+        return read_loom(path, spliced=spliced)
+    if kind in (".h5", ".hdf5"):
+        return read_cell_ranger_h5(path)
+    raise InputError(f"{path} is not in a format that cellweave reads. Give {FORMATS}.")
+
+
+def _hdf5_format(path: Path) -> str | None:
+    """By what the file holds, since all three are sometimes named .h5."""
+    with reading(path, "an HDF5 file"), h5py.File(path, "r") as file:
+        if "obs" in file or ending(path) == ".h5ad":
+            return ".h5ad"
+        return ".loom" if "row_attrs" in file else ".h5" if matrix_groups(file) else None
+
+
+def _genome_matrices(folder: Path) -> list[Path]:
+    return sorted(folder.glob("*/matrix.mtx*")) if _GENOMES.fullmatch(folder.name) else []
+
+
+def _with_fresh_record(adata: AnnData) -> AnnData:
+    unread = ", ".join(map(repr, adata.uns.pop(UNREAD, [])))
+    note = f"These elements cannot be read and are not needed, so they were left out: {unread}."
+    adata.uns[RECORD] = {"notes": [note] if unread else []}
+    return adata

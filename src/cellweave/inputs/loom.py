@@ -1,0 +1,58 @@
+"""Loom files, as velocyto writes them."""
+
+import math
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.declared import BYTES_PER_DENSE_ENTRY, declared_bytes, require_room
+from cellweave.inputs.junction_chunks import chunk_rows
+from cellweave.inputs.record import assemble
+from cellweave.inputs.spliced import SPLICE_STATES, SPLICED_LAYERS, from_splice_states
+from cellweave.inputs.unreadable import reading
+
+
+def read_loom(path: Path, *, spliced: bool) -> AnnData:
+    with reading(path, "a loom file"):
+        with h5py.File(path, "r") as file:
+            shape, n_matrices = file["matrix"].shape[::-1], 1 + len(file.get("layers", ()))
+            names = declared_bytes(file["col_attrs"]) + declared_bytes(file["row_attrs"])
+            require_room(shape, names + BYTES_PER_DENSE_ENTRY * n_matrices * math.prod(shape), path)
+
+        import loompy  # slow to import
+
+        with loompy.connect(str(path), "r", validate=False) as loom:
+            obs = _frame(loom.ca, ("CellID", "obs_names", "cell_names"), path)
+            var = _frame(loom.ra, ("Gene", "var_names", "gene_names", "Accession"), path)
+            var = var.rename(columns={"Accession": "gene_ids"})
+            layers = [name for name in loom.layers.keys() if name]  # noqa: SIM118
+            if set(SPLICED_LAYERS) <= set(layers):
+                states = {n: _by_cell(loom.layers[n]) for n in SPLICE_STATES if n in layers}
+                return from_splice_states(states, obs, var, spliced=spliced)
+            adata = assemble(_by_cell(loom.layers[""]), obs, var, {}, {"notes": []})
+            adata.layers.update({name: _by_cell(loom.layers[name]) for name in layers})
+            return adata
+
+
+def _frame(attributes: Any, naming: tuple[str, ...], path: Path) -> pd.DataFrame:
+    frame = pd.DataFrame({name: values for name, values in attributes.items() if values.ndim == 1})
+    if (key := next((name for name in naming if name in frame), None)) is None:
+        raise InputError(
+            f"{path} has none of the attributes {listing(naming)}, only {listing(frame)}. "
+            f"Store the names as {naming[0]!r}."
+        )
+    return frame.drop(columns=key).set_axis(frame[key].astype(str).tolist())
+
+
+def _by_cell(layer: Any) -> sparse.csr_matrix:
+    """Loom stores dense genes × cells, in tiles that are 64 cells wide."""
+    n_genes, n_cells = layer.shape
+    step = 64 * math.ceil(chunk_rows(n_genes) / 64)
+    chunks = (layer[:, start : start + step].T for start in range(0, n_cells, step))
+    return sparse.vstack([sparse.csr_matrix(c, dtype=np.float32) for c in chunks], format="csr")

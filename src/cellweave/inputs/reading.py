@@ -1,0 +1,88 @@
+"""Opening gene counts in whichever form the user has them."""
+
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+from anndata import AnnData
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.count_formats import FORMATS, holds_counts, is_split, preference, read_form
+from cellweave.inputs.mtx import companions, read_barcodes
+from cellweave.inputs.record import RECORD, notes_of
+from cellweave.inputs.sample_counts import with_same_counts, with_same_layers
+from cellweave.inputs.sample_folders import FolderContents, find_samples, is_raw
+from cellweave.inputs.sample_merging import layer_names
+from cellweave.inputs.sample_sheets import is_sheet, read_sheet
+from cellweave.inputs.samples import SampleReader
+from cellweave.inputs.unreadable import ending, require_usable
+
+
+def read_counts(path: Path, *, spliced: bool = False) -> AnnData:
+    """One sample, or those of a sheet or folder, with notes in ``uns["cellweave"]``.
+
+    With ``spliced``, STARsolo's and velocyto's output gives layers ``spliced`` and ``unspliced``.
+    """
+    return _GeneReader(spliced).read(Path(path))
+
+
+def input_files(path: Path) -> list[Path]:
+    """Every file or folder that reading ``path`` may open."""
+    path = Path(path)
+    require_usable(path)
+    paths = [path, *read_sheet(path).paths.values()] if is_sheet(path) else [path]
+    beside = [file for p in paths if ending(p) == ".mtx" for file in companions(p).values()]
+    return list(dict.fromkeys(paths + beside))
+
+
+@dataclass(frozen=True)
+class _GeneReader(SampleReader):
+    spliced: bool
+    features = "genes"
+    min_shared = 0.5
+
+    def find(self, folder: Path) -> FolderContents:
+        if holds_counts(folder):
+            return FolderContents({folder.name: [folder]}, [])
+        found = find_samples(folder, holds_counts)
+        if not found.samples:
+            raise InputError(
+                f"{folder} holds no gene counts. Its contents are: "
+                f"{listing(path.name for path in found.others)}. Give {FORMATS}."
+            )
+        for forms in found.samples.values():
+            forms.sort(key=partial(preference, spliced=self.spliced))
+        return found
+
+    def read_sample(self, forms: list[Path]) -> AnnData:
+        path = forms[0]
+        adata = read_form(path, spliced=self.spliced)
+        if 0 in adata.shape:
+            raise InputError(
+                f"{path} is empty: {adata.n_obs:,} cells, {adata.n_vars:,} genes. Leave it out."
+            )
+        if self.spliced and not layer_names(adata) and ending(path) not in (".h5ad", ".zarr"):
+            raise InputError(
+                f"{path} has no spliced and unspliced counts. Give velocyto's loom file, or the "
+                "Solo.out of a STARsolo run with --soloFeatures Gene Velocyto."
+            )
+        notes = notes_of(adata)
+        called = [form for form in forms if ending(form) == ".mtx" and not is_raw(form)]
+        if is_raw(path) and is_split(path) and called:
+            # Older versions of STARsolo filter only the Gene matrix.
+            adata = adata[adata.obs_names.isin(read_barcodes(called[0]))].copy()
+            notes.append(f"Only the barcodes listed in {_short(called[0].parent)} are kept.")
+        elif is_raw(path) and ending(path) not in (".h5ad", ".zarr"):
+            notes.append("This is a raw matrix, so it may include empty droplets.")
+        note = f"Read {adata.n_obs:,} cells and {adata.n_vars:,} features from {_short(path)}."
+        adata.uns[RECORD] = {"notes": [note, *notes]}
+        return adata
+
+    def comparable(self, samples: dict[str, AnnData]) -> dict[str, AnnData]:
+        return with_same_layers(samples) if self.spliced else with_same_counts(samples)
+
+
+def _short(path: Path) -> str:
+    """A file's name; matrices are all named alike, so theirs comes with its folders."""
+    is_generic = path.is_dir() or ending(path) == ".mtx"
+    return "/".join(path.absolute().parts[1:][-3:]) if is_generic else path.name

@@ -1,0 +1,130 @@
+"""Several samples as one AnnData: cells one below another, and features joined by id or name."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from cellweave.errors import InputError, listing
+from cellweave.inputs.annotations import with_columns, with_storable_values
+from cellweave.inputs.cell_names import ORIGINAL_NAME, SAMPLE
+from cellweave.inputs.counts import as_csr, is_gene
+from cellweave.inputs.declared import require_room
+from cellweave.inputs.genes import without_version
+from cellweave.inputs.record import assemble
+
+_IDS = "gene_ids"
+_BATCH = "batch"
+
+
+def merge_samples(
+    samples: dict[str, AnnData], columns: pd.DataFrame, features: str, min_shared: float
+) -> AnnData:
+    """``columns`` has a row for each sample. All have X, and the same layers."""
+    parts = list(samples.values())
+    var, places, note = _join_features({n: s.var for n, s in samples.items()}, features, min_shared)
+    obs, moved = _stack_cells(samples, columns)
+    notes = [f"Merged {len(obs):,} cells of {len(parts):,} samples: {listing(samples)}.", note]
+    if moved:
+        notes.append(f"The samples' own columns are kept as {listing(moved)}.")
+    merged = assemble(_stack([s.X for s in parts], places, var), obs, var, {}, {"notes": notes})
+    for name in layer_names(parts[0]):
+        merged.layers[name] = _stack([s.layers[name] for s in parts], places, var)
+    if parts[0].raw is not None:
+        tables = {name: sample.raw.var for name, sample in samples.items()}
+        var, places, _ = _join_features(tables, features, min_shared)
+        merged.raw = AnnData(_stack([s.raw.X for s in parts], places, var), var=var)
+    return merged
+
+
+def layer_names(adata: AnnData) -> list[str]:
+    return [name for name in adata.layers if name is not None]
+
+
+def _stack_cells(
+    samples: dict[str, AnnData], columns: pd.DataFrame
+) -> tuple[pd.DataFrame, list[str]]:
+    own = pd.concat([sample.obs for sample in samples.values()])
+    rows = np.repeat(np.arange(len(samples)), [sample.n_obs for sample in samples.values()])
+    names = pd.Categorical.from_codes(rows, list(samples))
+    ours = pd.DataFrame({_BATCH: names, SAMPLE: names, ORIGINAL_NAME: own.index.to_numpy(object)})
+    ours, _ = with_columns(ours, columns.iloc[rows])
+    # A sheet's batch replaces ours, which only repeats the sample; its barcode must not.
+    ours = ours.drop(columns=f"input_{_BATCH}", errors="ignore")
+    if f"input_{ORIGINAL_NAME}" in ours:
+        swapped = {
+            ORIGINAL_NAME: f"sample_{ORIGINAL_NAME}",
+            f"input_{ORIGINAL_NAME}": ORIGINAL_NAME,
+        }
+        ours = ours.rename(columns=swapped)
+    obs, moved = with_columns(own, ours)
+    spelling = {name.casefold(): name for name in ours}
+    obs = obs.rename(columns={name: spelling[name.casefold()] for name in moved})
+    cells = [f"{sample}_{cell}" for sample, cell in zip(names, own.index, strict=True)]
+    return with_storable_values(obs.set_axis(cells)), list(moved.values())
+
+
+def _join_features(
+    tables: dict[str, pd.DataFrame], features: str, min_shared: float
+) -> tuple[pd.DataFrame, list[np.ndarray], str]:
+    """All samples' features, the place of each sample's among them, and a sentence on that."""
+    by_id = {name: _keys(var, var.get(_IDS, var.index)) for name, var in tables.items()}
+    by_name = {name: _keys(var, var.index) for name, var in tables.items()}
+    has_ids = any(_IDS in var for var in tables.values())
+    use_ids = has_ids and _least_alike(by_id)[0] >= min_shared
+    keys = by_id if use_ids else by_name
+    share, first, other = _least_alike(keys)
+    if share < min_shared:
+        raise InputError(
+            f"Samples {first!r} and {other!r} share only {share:.0%} of their {features}: one has "
+            f"{listing(tables[first].index, 3)}, the other {listing(tables[other].index, 3)}. "
+            "Use samples of one species and reference, all named by symbols or all by ids."
+        )
+    codes, union = pd.factorize(np.concatenate(list(keys.values())))
+    stacked = pd.concat(tables.values())
+    common = [
+        name
+        for name in stacked
+        if name in (_IDS, "feature_types", "genome") or all(name in t for t in tables.values())
+    ]
+    # A sample with a column of ids has symbols for names, so it is the one to name a gene.
+    lacks_ids = np.concatenate([[_IDS not in var] * len(var) for var in tables.values()])
+    order = np.argsort(lacks_ids, kind="stable")
+    rows = order[np.unique(codes[order], return_index=True)[1]]
+    everywhere = np.count_nonzero(np.bincount(codes) == len(tables))
+    note = (
+        f"The {features} were joined by {'id' if use_ids else 'name'}: {everywhere:,} of "
+        f"{len(union):,} are in every sample. A sample has zeros for those that it lacks."
+    )
+    places = np.split(codes, np.cumsum([len(var) for var in tables.values()])[:-1])
+    return with_storable_values(stacked.iloc[rows][common]), places, note
+
+
+def _keys(var: pd.DataFrame, names: Any) -> np.ndarray:
+    """Distinct keys: a repeated name is numbered, and an antibody is not the gene of its name."""
+    given = pd.Series(np.asarray(names, dtype=object))
+    keys = without_version(given.where(given.notna(), var.index.to_numpy(object))).astype(object)
+    keys = keys + np.where(is_gene(var), "\t", "\tother").astype(object)
+    return (keys + keys.groupby(keys).cumcount().astype(str).astype(object)).to_numpy(object)
+
+
+def _least_alike(keys: dict[str, np.ndarray]) -> tuple[float, str, str]:
+    """The sample with most features, and the one with the smallest share of its own among them."""
+    largest = max(keys, key=lambda name: len(keys[name]))
+    known = pd.Index(keys[largest])
+    return min((float((known.get_indexer(k) >= 0).mean()), largest, n) for n, k in keys.items())
+
+
+def _stack(matrices: list[Any], places: list[np.ndarray], var: pd.DataFrame) -> sparse.csr_matrix:
+    blocks = [as_csr(matrix) for matrix in matrices]
+    shape = (sum(block.shape[0] for block in blocks), len(var))
+    require_room(shape, 12 * sum(block.nnz for block in blocks), "the merged samples")
+    for number, (block, place) in enumerate(zip(blocks, places, strict=True)):
+        moved = (block.data, place.astype(np.int32)[block.indices], block.indptr)
+        blocks[number] = sparse.csr_matrix(moved, shape=(block.shape[0], len(var)))
+    # Stacking copies the values, so sorting afterwards leaves the samples as they were.
+    stacked = sparse.vstack(blocks, format="csr")
+    stacked.sort_indices()
+    return stacked
