@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError, listing
+from cellweave.inputs.storable import storable_column, storable_name, storable_names
 from cellweave.limits import MAX_CATEGORIES
 
 DEFAULT_BATCH_KEY = "batch"
@@ -19,7 +20,7 @@ def read_batches(obs: pd.DataFrame, key: str | None, parameter: str = "batch_key
     """Each cell's batch; one batch for all when ``key`` is None."""
     if key is None:
         return np.full(len(obs), ONLY_BATCH)
-    batches = _strings(obs, key, parameter)
+    batches = _strings(require_column(obs, key, parameter), parameter)
     if missing := np.count_nonzero(batches == ""):
         raise InputError(
             f"Column {key!r} gives no batch for {missing:,} of {len(obs):,} cells, such as "
@@ -33,7 +34,7 @@ def read_labels(obs: pd.DataFrame, key: str | None, parameter: str = "label_key"
     if key is None:
         return np.full(len(obs), UNLABELLED)
     # Numbered labels with a gap among them are stored as floats.
-    return _strings(obs[[key]].convert_dtypes() if key in obs else obs, key, parameter)
+    return _strings(require_column(obs, key, parameter).convert_dtypes(), parameter)
 
 
 def without_unknown(labels: np.ndarray) -> np.ndarray:
@@ -43,28 +44,53 @@ def without_unknown(labels: np.ndarray) -> np.ndarray:
 
 def column_keys(obs: pd.DataFrame, batch_key: str | None, label_key: str | None) -> dict[str, str]:
     """The checked columns of batches and labels, leaving out either that the cells do without."""
-    given = {
-        "batch_key": batch_key or (DEFAULT_BATCH_KEY if DEFAULT_BATCH_KEY in obs else "none"),
-        "label_key": label_key or (DEFAULT_LABEL_KEY if DEFAULT_LABEL_KEY in obs else "none"),
+    keys = {
+        "batch_key": batch_column(obs, batch_key or find_column(obs, DEFAULT_BATCH_KEY)),
+        "label_key": label_column(obs, label_key or find_column(obs, DEFAULT_LABEL_KEY)),
     }
     # Older readers of h5ad cannot open a stored None.
-    keys = {name: key for name, key in given.items() if key != "none"}
-    read_batches(obs, keys.get("batch_key"))
-    read_labels(obs, keys.get("label_key"))
-    return keys
+    return {name: key for name, key in keys.items() if key is not None}
+
+
+def batch_column(obs: pd.DataFrame, key: str | None, parameter: str = "batch_key") -> str | None:
+    """The name to record for a column of batches or samples, once it is checked."""
+    key = None if key == "none" else key
+    read_batches(obs, key, parameter)
+    return find_column(obs, key)
+
+
+def label_column(obs: pd.DataFrame, key: str | None) -> str | None:
+    """The name to record for a column of labels, once it is checked."""
+    key = None if key == "none" else key
+    read_labels(obs, key)
+    return find_column(obs, key)
+
+
+def find_column(obs: pd.DataFrame, key: str | None) -> str | None:
+    """The column that ``key`` means, in any letter case and spacing, as results will name it."""
+    place = _place(obs, key)
+    return None if place is None else storable_names(obs.columns)[place]
+
+
+def require_column(obs: pd.DataFrame, key: str, parameter: str) -> pd.Series:
+    if (place := _place(obs, key)) is None:
+        raise InputError(
+            f"The cells have no column {key!r}. Set {parameter} to one of their columns "
+            f"({listing(obs.columns, 40)}), or to none to do without."
+        )
+    return storable_column(obs.iloc[:, place])
 
 
 def query_batch_key(obs: pd.DataFrame, reference_key: str | None) -> str | None:
     """Where new cells have their batches if the user does not say: as their reference does."""
-    return next((key for key in (reference_key, DEFAULT_BATCH_KEY) if key in obs), None)
+    return find_column(obs, reference_key) or find_column(obs, DEFAULT_BATCH_KEY)
 
 
 def query_keys(
     obs: pd.DataFrame, trained: dict[str, Any], batch_key: str | None, label_key: str | None
 ) -> tuple[str | None, str | None]:
     """The user's columns of batches and labels, or else those of the ``trained`` model."""
-    if label_key is None and trained.get("label_key") in obs:
-        label_key = trained["label_key"]
+    label_key = label_key or find_column(obs, trained.get("label_key"))
     return batch_key or query_batch_key(obs, trained["batch_key"]), label_key
 
 
@@ -74,17 +100,36 @@ def rows_by_group(names: np.ndarray) -> list[np.ndarray]:
     return [rows[name] for name in sorted(rows)]
 
 
-def _strings(obs: pd.DataFrame, key: str, parameter: str) -> np.ndarray:
-    if key not in obs:
+def _place(obs: pd.DataFrame, key: str | None) -> int | None:
+    """The closest spelling wins. Columns that match equally well must hold the same values."""
+    if key is None:
+        return None
+    for names, wanted in [
+        (map(str, obs.columns), str(key)),
+        (storable_names(obs.columns), key),
+        (map(_folded, obs.columns), _folded(key)),
+    ]:
+        if places := [place for place, name in enumerate(names) if name == wanted]:
+            if not all(obs.iloc[:, other].equals(obs.iloc[:, places[0]]) for other in places[1:]):
+                raise InputError(
+                    f"{key!r} could mean any of the columns {listing(obs.columns[places])}, which "
+                    "differ. Name one exactly, or rename the others."
+                )
+            return places[0]
+    return None
+
+
+def _folded(name: object) -> str:
+    return " ".join(storable_name(name).casefold().split())
+
+
+def _strings(column: pd.Series, parameter: str) -> np.ndarray:
+    codes, values = pd.factorize(column)
+    if len(values) > (most := min(MAX_CATEGORIES, max(len(column) // 2, 20))):
         raise InputError(
-            f"The cells have no column {key!r}. Set {parameter} to one of their columns "
-            f"({listing(obs.columns, 40)}), or to none to do without."
-        )
-    codes, values = pd.factorize(obs[key])
-    if len(values) > (most := min(MAX_CATEGORIES, max(len(obs) // 2, 20))):
-        raise InputError(
-            f"Column {key!r} has {len(values):,} different values for {len(obs):,} cells. Set "
-            f"{parameter} to a column that puts them in at most {most:,} groups, or to none."
+            f"Column {column.name!r} has {len(values):,} different values for {len(column):,} "
+            f"cells. Set {parameter} to a column that puts them in at most {most:,} groups, or to "
+            "none."
         )
     # A missing value has code -1. A column cast to text spells it "nan".
     names = ["" if name in ("nan", "<NA>") else name for name in (str(v).strip() for v in values)]

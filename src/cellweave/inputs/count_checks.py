@@ -8,6 +8,7 @@ from scipy import sparse
 _SAMPLE_CELLS = 1000
 _LARGEST_LOG = 25
 _LARGEST_COUNT = 1e9
+_EXACT_IN_FLOAT32 = 2**24
 # Share of cells that must look transformed. It is low because one batch of a merged file may be.
 _TELLING_SHARE = 0.05
 
@@ -61,7 +62,11 @@ def is_fractional(matrix: sparse.csr_matrix) -> bool:
 
 
 def cell_totals(matrix: sparse.csr_matrix) -> np.ndarray:
-    return np.asarray(matrix.sum(axis=1, dtype=np.float64)).ravel()
+    totals = np.asarray(matrix.sum(axis=1, dtype=np.float64)).ravel()
+    # SciPy adds float32 values in float32, whatever type it is asked for.
+    if matrix.dtype == np.float32 and (totals >= _EXACT_IN_FLOAT32).any():
+        return cell_totals(matrix.astype(np.float64))
+    return totals
 
 
 def _is_whole(values: np.ndarray) -> np.ndarray:

@@ -61,17 +61,17 @@ def find_counts(adata: AnnData, slot: str | None = None, *, check: bool = True) 
 
 def is_gene(var: pd.DataFrame) -> np.ndarray:
     """Which features are gene expression, and not antibodies, guides or peaks."""
-    for column in var.filter(regex=r"^feature_types?(-\w+)?$"):
-        types = var[column].astype(str).str.strip().str.lower().str.replace("_", " ")
+    for name, column in var.filter(regex=r"^feature_types?(-\w+)?$").items():
+        types = column.astype(str).str.strip().str.lower().str.replace("_", " ")
         expression = types.isin(_EXPRESSION_TYPES).to_numpy()
         if expression.any():
             # Merging samples leaves the type missing for genes that only some of them have.
-            return expression | var[column].isna().to_numpy()
+            return expression | column.isna().to_numpy()
         # Other columns of this name hold biotypes, such as protein_coding.
         if types.str.contains("capture|peaks|^adt$|^atac$").all():
             raise InputError(
-                f"The data has no gene expression features: var[{column!r}] holds only "
-                f"{listing(var[column].unique())}."
+                f"The data has no gene expression features: var[{name!r}] holds only "
+                f"{listing(column.unique())}."
             )
     return np.ones(len(var), dtype=bool)
 
@@ -93,14 +93,23 @@ def as_csr(values: Any) -> sparse.csr_matrix:
     """Sorted CSR with no stored zeros, sharing memory with ``values`` if it already is that."""
     if hasattr(values, "to_memory"):
         values = values.to_memory()
-    if values.dtype.kind not in "iuf" or values.dtype == np.float16:
-        values = values.astype(np.float32)
+    if values.dtype.kind not in "iuf" or values.dtype == np.float16 or not values.dtype.isnative:
+        try:
+            values = values.astype(np.float32)
+        except (TypeError, ValueError):
+            raise InputError(f"A matrix holds {values.dtype} values, not counts.") from None
     matrix = sparse.csr_matrix(values)
     if not matrix.has_canonical_format or not matrix.data.all():
-        matrix = matrix.copy()
+        matrix = _with_room(matrix)
         matrix.sum_duplicates()
         matrix.eliminate_zeros()
     return matrix
+
+
+def _with_room(matrix: sparse.csr_matrix) -> sparse.csr_matrix:
+    """A copy, in a type that can hold the sum of entries that are listed twice."""
+    overflows = matrix.dtype.kind != "f" and not matrix.has_canonical_format
+    return matrix.astype(np.int64 if overflows else matrix.dtype)
 
 
 def _agree(first: Counts, second: Counts) -> bool:

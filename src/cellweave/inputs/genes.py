@@ -10,6 +10,7 @@ from scipy import sparse
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.counts import is_gene
+from cellweave.inputs.storable import storable_column
 
 INDEX = "var_names"
 
@@ -37,7 +38,7 @@ def identifiers(var: pd.DataFrame) -> dict[str, pd.Series]:
     """Each way that ``var`` names its genes: the index, then any column of symbols or ids."""
     columns = {INDEX: var.index.to_series()}
     for name, column in var.select_dtypes(["object", "string", "category"]).items():
-        if column.nunique() > column.count() / 2:
+        if storable_column(column).nunique() > column.count() / 2:
             columns[str(name)] = column
     return {name: without_version(column) for name, column in columns.items()}
 

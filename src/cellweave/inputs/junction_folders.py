@@ -13,6 +13,7 @@ from cellweave.errors import InputError, listing
 from cellweave.inputs.junction_checks import LARGEST_COUNT
 from cellweave.inputs.junction_tables import STAR, describe_introns, holds_junctions, read_table
 from cellweave.inputs.record import assemble
+from cellweave.limits import require_shape
 
 # A file named like this must be a table of junctions; any other is judged by its first lines.
 _ENDING = re.compile(r"([._-]?SJ\.out\.tab|(\.bam)?\.junc(s|swbarcodes)?)(\.gz)?$", re.IGNORECASE)
@@ -62,6 +63,7 @@ def read_cell_folder(folder: Path) -> AnnData:
         raise InputError(f"The files in {folder} are empty: {listing(f.name for f in files)}.")
 
     var = introns.table()
+    require_shape(len(cells), len(var), folder)
     _check_chromosomes(folder, set(var["chrom"]))
     (tool,) = tools
     notes = [f"Read {len(cells):,} cells and {len(var):,} junctions from {tool} files."]

@@ -18,6 +18,7 @@ from cellweave.inputs.junction_tables import (
 )
 from cellweave.inputs.junctions import ungrouped_counts
 from cellweave.inputs.record import assemble
+from cellweave.limits import require_shape
 
 _CHUNK_LINES = 2**20
 _CURE = "Junction counts are in Solo.out/SJ, if STARsolo ran with --soloFeatures Gene SJ."
@@ -81,6 +82,7 @@ def _read_matrix(
         if not re.fullmatch(r"\s*\d+\s+\d+\s+\d+\s*", sizes):
             raise ValueError("it does not begin as a Matrix Market file does")
         *shape, expected = map(int, sizes.split())
+        require_shape(shape[1], shape[0], path)
         if shape != [n_junctions, n_barcodes]:
             raise ValueError(
                 f"it has {shape[0]:,} junctions and {shape[1]:,} barcodes, but the lists beside "
@@ -88,7 +90,7 @@ def _read_matrix(
             )
         for chunk in pd.read_csv(file, sep=r"\s+", header=None, chunksize=_CHUNK_LINES):
             entries = chunk.to_numpy(float)
-            if entries.shape[1] != 3 or np.isnan(entries).any():
+            if chunk.shape[1] != 3 or np.isnan(entries).any() or chunk.dtypes.eq(bool).any():
                 raise ValueError("a line does not have three numbers")
             places = entries[:, :2]
             if ((places < 1) | (places > shape) | (places != np.rint(places))).any():

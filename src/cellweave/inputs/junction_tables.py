@@ -36,14 +36,23 @@ class JunctionTable:
     rows: pd.DataFrame
 
 
+class _Text(io.TextIOWrapper):
+    def read(self, size: int | None = -1) -> str:
+        # A failed copy leaves zero bytes, at which pandas would end a number without a word.
+        if "\0" in (text := super().read(size)):
+            raise ValueError("it holds zero bytes")
+        return text
+
+
 @contextmanager
 def opened(path: Path) -> Iterator[TextIO]:
     """A text file, gzipped or not. Any failure to read it is an InputError."""
     try:
-        with (gzip.open if path.suffix == ".gz" else open)(
-            path, "rt", encoding="utf-8-sig"
-        ) as file:
+        binary = gzip.GzipFile(path) if path.suffix == ".gz" else path.open("rb")
+        with _Text(binary, encoding="utf-8-sig") as file:
             yield file
+    except InputError:
+        raise
     except UnicodeError:
         raise InputError(f"{path} is not UTF-8 text. Supply it as the aligner wrote it.") from None
     except (OSError, EOFError, zlib.error, ValueError, OverflowError) as error:
@@ -75,6 +84,7 @@ def read_table(path: Path) -> JunctionTable | None:
         )
     table = _Columns(path, fields)
     table.refuse(fields.iloc[:, -1].isna(), f"it has fewer than {fields.shape[1]} columns")
+    table.refuse(fields[0].isna(), "it names no chromosome")
     start, end = table.numbers(fields[1], "start"), table.numbers(fields[2], "end")
     if tool == REGTOOLS:
         table.refuse(table.numbers(fields[9], "block count") != 2, "a junction has two blocks")
@@ -116,6 +126,8 @@ class _Columns:
             )
 
     def numbers(self, column: pd.Series, name: str) -> pd.Series:
+        # pandas reads True as a number, and keeps integers that no float can hold.
+        column = column if column.dtype.kind in "iuf" else column.astype(str)
         values = pd.to_numeric(column, errors="coerce").astype(float)
         valid = values.between(0, LARGEST_COUNT) & (values == np.rint(values))
         self.refuse(~valid, f"the {name} is not a whole number from 0 to {LARGEST_COUNT:,}")
@@ -125,7 +137,7 @@ class _Columns:
 def _fields(path: Path) -> pd.DataFrame | None:
     with opened(path) as file:
         # Lines that are left out stay as blanks, so that pandas reports true line numbers.
-        lines = ["" if _NO_DATA.match(line) else line.strip() for line in file]
+        lines = ["" if _NO_DATA.match(line) else line.strip() for line in file.read().split("\n")]
         filled = [number for number, line in enumerate(lines) if line]
         if not filled:
             return None

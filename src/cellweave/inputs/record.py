@@ -11,8 +11,10 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.inputs.columns import read_batches, read_labels
+from cellweave.inputs.storable import storable_arrays, storable_table
 
 RECORD = "cellweave"
+_INPUT = "input_"
 # The contents of an npz file.
 Arrays = dict[str, np.ndarray]
 
@@ -25,9 +27,11 @@ def assemble(
     record: dict[str, Any],
 ) -> AnnData:
     """A new AnnData that shares ``counts``, so that a node neither copies nor changes its input."""
+    obs, var = storable_table(obs), storable_table(var)
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", ".*names are not unique")
-        return AnnData(counts, obs.copy(), var.copy(), uns={RECORD: record}, obsm=obsm)
+        obsm = storable_arrays(obsm, obs.index)
+        return AnnData(counts, obs, var, uns={RECORD: record}, obsm=obsm)
 
 
 def subset(cells: AnnData, keep: np.ndarray) -> AnnData:
@@ -43,7 +47,7 @@ def with_results(
     """``cells`` with results added. What the user had under one of their names gains ``input_``."""
     columns, slots = free_names(obs, cells.obs), free_names(obsm, cells.obsm)
     record = dict(cells.uns.get(RECORD, {}))
-    for key in record.keys() & {"batch_key", "label_key"}:
+    for key in record.keys() & {"batch_key", "label_key", "sample_key"}:
         record[key] = columns.get(record[key], record[key])
     added = {name: pd.Categorical(v) if v.dtype.kind == "U" else v for name, v in obs.items()}
     kept = {slots.get(name, name): values for name, values in cells.obsm.items()}
@@ -54,10 +58,16 @@ def with_results(
 def free_names(names: Iterable[str], taken: Container[str]) -> dict[str, str]:
     """For each of ``names`` that is ``taken``, one that is not."""
     return {
-        name: next(new for n in count(1) if (new := "input_" * n + name) not in taken)
+        name: next(new for n in count(1) if (new := _INPUT * n + name) not in taken)
         for name in names
         if name in taken
     }
+
+
+def recorded_column(cells: AnnData, parameter: str, key: str) -> str:
+    """``key``, or the name that its column took when one of our results needed the same."""
+    recorded = cells.uns.get(RECORD, {}).get(parameter)
+    return recorded if recorded == f"{_INPUT}{key}" else key
 
 
 def embedding_arrays(cells: AnnData, embedding: np.ndarray) -> dict[str, np.ndarray]:

@@ -13,11 +13,12 @@ from joblib import cpu_count
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import DEFAULT_BATCH_KEY, read_batches
+from cellweave.inputs.columns import DEFAULT_BATCH_KEY, batch_column, read_batches
 from cellweave.inputs.counts import find_counts
 from cellweave.inputs.gene_matching import align_genes
 from cellweave.inputs.genes import cells_per_gene, gene_names
 from cellweave.inputs.markers import MarkerPanel, match_markers, read_markers
+from cellweave.limits import require_memory
 from cellweave.methods.hvae.fitting import fit_hvae
 from cellweave.methods.hvae.module import CHUNK_CELLS, HVAEModule
 from cellweave.methods.hvae.params import HVAEParams, MappingParams, TrainingParams, preset_values
@@ -82,8 +83,7 @@ class HVAE(Model):
         and no marker head if empty. ``check_counts=False`` accepts values that look transformed.
         """
         counts = find_counts(adata, layer or "X", check=check_counts)
-        batch_key = None if batch_key == "none" else batch_key
-        read_batches(adata.obs, batch_key)
+        batch_key = batch_column(adata.obs, batch_key)
         if markers is None or isinstance(markers, str | Path):
             panel = read_markers(None if markers is None else Path(markers))
         else:
@@ -170,18 +170,20 @@ class HVAE(Model):
 
         Every cell is decoded in the same batch: ``transform_batch``, or the average one.
         """
+        genes = self.genes if gene_list is None else pd.Index(np.atleast_1d(gene_list))
+        columns = _positions(self.genes, genes, "gene")
+        n_bytes = 4 * self._chosen(adata).n_obs * len(genes)
+        require_memory(n_bytes, "The table of expression", "Give fewer cells or a gene_list")
         latent = torch.from_numpy(self.get_latent_representation(adata)).to(self.module.device)
         blend = self.module.batch_shares
         if transform_batch is not None:
             code = _positions(self.batches, [str(transform_batch)], "batch")
             blend = self.module.design(torch.from_numpy(code).to(latent.device))
-        genes = self.genes if gene_list is None else pd.Index(np.atleast_1d(gene_list))
-        columns = _positions(self.genes, genes, "gene")
         expression = np.empty((len(latent), len(genes)), np.float32)
         for cells in chunks(np.arange(len(latent)), CHUNK_CELLS):
             decoded = self.module.decode(latent[cells], blend.expand(len(cells), -1))
             expression[cells] = library_size * decoded.log_profile.exp().cpu().numpy()[:, columns]
-        return pd.DataFrame(expression, self._chosen(adata).obs_names, genes)
+        return pd.DataFrame(expression, self._chosen(adata).obs_names, genes, copy=False)
 
     @property
     def params(self) -> HVAEParams:

@@ -11,7 +11,7 @@ from cellweave.inputs.columns import column_keys, read_batches
 from cellweave.inputs.count_checks import cell_totals, is_fractional
 from cellweave.inputs.counts import find_counts, gene_columns, is_gene
 from cellweave.inputs.genes import identifiers
-from cellweave.inputs.record import assemble, batches_of, subset
+from cellweave.inputs.record import assemble, batches_of, subset, with_results
 from cellweave.methods.preprocess.params import PreprocessParams
 
 logger = logging.getLogger(__name__)
@@ -35,14 +35,14 @@ def collect_cells(
     matrix = gene_columns(counts.matrix, counts.var)
     totals = cell_totals(matrix)
     mito = np.any([n.str.upper().str.startswith("MT-") for n in identifiers(genes).values()], 0)
-    obs = adata.obs.assign(
-        qc_counts=totals,
-        qc_genes=np.diff(matrix.indptr),
-        qc_mito_fraction=cell_totals(matrix[:, mito]) / np.where(totals > 0, totals, 1),
-    )
+    quality = {
+        "qc_counts": totals,
+        "qc_genes": np.diff(matrix.indptr),
+        "qc_mito_fraction": cell_totals(matrix[:, mito]) / np.where(totals > 0, totals, 1),
+    }
 
     notes = [
-        f"Counts come from {counts.slot!r}: {len(obs):,} cells and {len(genes):,} genes, in "
+        f"Counts come from {counts.slot!r}: {adata.n_obs:,} cells and {len(genes):,} genes, in "
         f"{len(np.unique(batches))} batch(es)."
     ]
     if adata.raw is not None and adata.raw.n_vars > len(counts.var):
@@ -54,7 +54,7 @@ def collect_cells(
         )
     if repeated := genes.index[genes.index.duplicated()].unique().tolist():
         notes.append(f"Columns that share a gene name are summed: {listing(repeated)}.")
-    if not obs.index.is_unique:
+    if not adata.obs_names.is_unique:
         notes.append("Some cell names are repeated. Results keep the input's order.")
     for note in notes:
         logger.info("%s", note)
@@ -64,7 +64,8 @@ def collect_cells(
         "batches_known": batch_key is not None or "batch_key" in keys,
         **keys,
     }
-    return assemble(counts.matrix, obs, counts.var, dict(adata.obsm), record)
+    cells = assemble(counts.matrix, adata.obs, counts.var, dict(adata.obsm), record)
+    return with_results(cells, quality, {})
 
 
 def filter_cells(cells: AnnData, params: PreprocessParams) -> tuple[AnnData, pd.DataFrame]:

@@ -14,9 +14,10 @@ from joblib import cpu_count
 from torch import Tensor
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import ONLY_BATCH
+from cellweave.inputs.columns import batch_column, read_batches
 from cellweave.inputs.genes import require_unique
 from cellweave.inputs.junctions import EVENT, junction_counts
+from cellweave.limits import require_memory
 from cellweave.methods.splicing.covariates import describe_covariates, encode_covariates
 from cellweave.methods.splicing.fitting import (
     fit_eddisplice,
@@ -106,7 +107,8 @@ class EDDISPLICE(Model):
         if adata.var[EVENT].is_unique:
             raise InputError(f"Every {EVENT} has one junction, whose PSI is always 1.")
         require_unique(adata.var_names, "junctions")
-        batches = [] if batch_key in (None, "none") else [str(batch_key)]
+        batch_key = batch_column(adata.obs, batch_key)
+        batches = [batch_key] if batch_key else []
         categorical = list(dict.fromkeys([*batches, *_names(categorical_covariate_keys)]))
         continuous = _names(continuous_covariate_keys)
         describe_covariates(adata.obs, categorical, [*continuous, *filter(None, [size_factor_key])])
@@ -187,6 +189,7 @@ class EDDISPLICE(Model):
         """
         if n_samples < 1:
             raise InputError(f"n_samples must be 1 or more, not {n_samples}.")
+        self._require_room(adata, indices)
         parts = []
         for decoded, _ in self.iter_psi(adata, indices, batch_size, 0 if use_z_mean else n_samples):
             parts.append(decoded)
@@ -198,6 +201,7 @@ class EDDISPLICE(Model):
         self, adata: AnnData | None = None, indices: Rows = None
     ) -> pd.DataFrame:
         """Decoded PSI p blended with the cell's own reads: (c·p + k) / (c + n)."""
+        self._require_room(adata, indices)
         return self._named([blend for _, blend in self.iter_psi(adata, indices)], adata, indices)
 
     def iter_psi(
@@ -234,6 +238,11 @@ class EDDISPLICE(Model):
         blended[at] = (strength * decoded[at] + pairs.reads) / (strength + pairs.trials)
         back = np.argsort(self._order)
         return decoded.cpu().numpy()[:, back], blended.cpu().numpy()[:, back]
+
+    def _require_room(self, adata: AnnData | None, indices: Rows) -> None:
+        """For a float32 table, and the parts that it is stacked from."""
+        n_values = len(chosen_rows(self._chosen(adata).n_obs, indices)) * len(self.genes)
+        require_memory(2 * 4 * n_values, "The table of PSI", "Give fewer indices, use iter_psi")
 
     def _named(self, parts: list[np.ndarray], adata: AnnData | None, indices: Rows) -> pd.DataFrame:
         names = self._chosen(adata).obs_names
@@ -303,7 +312,7 @@ class EDDISPLICE(Model):
             logger.warning("The data lacks %d of the model's events, or part of them.", missing)
         obs, key = cells.obs, self._query_batch_key(cells)
         if (trained_key := self._description["batch_key"]) not in (None, key):
-            obs = obs.assign(**{trained_key: obs.get(key, ONLY_BATCH)})
+            obs = obs.assign(**{trained_key: read_batches(obs, key)})
         covariates = encode_covariates(obs, self._description["covariates"])
         return Reads(self.module, counts, columns[self._order], *covariates)
 

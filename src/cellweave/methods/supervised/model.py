@@ -15,6 +15,8 @@ from cellweave.inputs.columns import (
     DEFAULT_LABEL_KEY,
     UNKNOWN,
     UNLABELLED,
+    batch_column,
+    label_column,
     query_batch_key,
     read_batches,
     read_labels,
@@ -107,9 +109,9 @@ class SimCLR(Model):
         """
         counts = find_counts(adata, layer or "X", check=check_counts)
         usable_labels(read_labels(adata.obs, label_key))
-        batch_key = None if batch_key == "none" else batch_key or query_batch_key(adata.obs, None)
-        read_batches(adata.obs, batch_key)
-        setup = {"layer": counts.slot, "check": check_counts, "label_key": label_key}
+        batch_key = batch_column(adata.obs, batch_key or query_batch_key(adata.obs, None))
+        labels = label_column(adata.obs, label_key)
+        setup = {"layer": counts.slot, "check": check_counts, "label_key": labels}
         adata.uns[SimCLR._SETUP] = setup | ({"batch_key": batch_key} if batch_key else {})
 
     @sharing_cores(cpu_count())

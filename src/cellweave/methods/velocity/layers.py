@@ -11,6 +11,7 @@ from cellweave.errors import InputError, listing
 from cellweave.inputs.count_checks import invalid_values, signs_of_transformation
 from cellweave.inputs.counts import as_csr
 from cellweave.inputs.genes import counts_of, gene_names
+from cellweave.limits import require_memory
 from cellweave.methods.velocity.params import LayerParams
 
 COUNTS = ("spliced", "unspliced")
@@ -69,6 +70,18 @@ def values_of(adata: AnnData, name: str) -> Any:
     return adata.X if name == "X" else adata.layers[name]
 
 
+def moments_of(adata: AnnData, name: str) -> Any:
+    """Dense or tidy CSR: SciPy's ``min`` and ``max`` would tidy the user's own matrix."""
+    values = values_of(adata, name)
+    return as_csr(values) if sparse.issparse(values) else values
+
+
+def require_tables(n_tables: int, n_cells: int, n_genes: int) -> None:
+    """Refuse dense float32 tables of cells by genes that memory cannot hold."""
+    job = f"Velocity for {n_cells:,} cells and {n_genes:,} genes"
+    require_memory(4 * n_tables * n_cells * n_genes, job, "Lower n_top_genes, use fewer cells")
+
+
 def _problem(adata: AnnData, name: str, *, is_counts: bool) -> str | None:
     matrix = as_csr(values_of(adata, name))
     problem = invalid_values(matrix, adata.obs_names, adata.var_names)
@@ -79,8 +92,8 @@ def _problem(adata: AnnData, name: str, *, is_counts: bool) -> str | None:
 def check_moments(adata: AnnData, *names: str) -> None:
     for name in names:
         _require(adata, name)
-        values = values_of(adata, name)
-        if not adata.n_obs or not np.isfinite([values.min(), values.max()]).all():
+        values = moments_of(adata, name)
+        if 0 in adata.shape or not np.isfinite([values.min(), values.max()]).all():
             raise InputError(f"The layer {name!r} is empty, or holds NaN or infinite values.")
         if not values.max() > 0:
             raise InputError(f"The layer {name!r} holds no positive value.")

@@ -13,15 +13,16 @@ from torch import Tensor
 
 from cellweave.errors import InputError, listing
 from cellweave.graph.maps import sample_rows
-from cellweave.inputs.columns import UNLABELLED, read_labels, rows_by_group
+from cellweave.inputs.columns import UNLABELLED, read_labels, require_column, rows_by_group
 from cellweave.inputs.counts import Counts
 from cellweave.inputs.gene_matching import align_genes
 from cellweave.inputs.genes import require_unique
 from cellweave.inputs.record import assemble
+from cellweave.limits import require_memory
 from cellweave.methods.velocity import posterior
 from cellweave.methods.velocity.fitting import fit_velovi
 from cellweave.methods.velocity.flow import rough_flow
-from cellweave.methods.velocity.layers import MOMENTS, check_moments, values_of
+from cellweave.methods.velocity.layers import MOMENTS, check_moments, moments_of, require_tables
 from cellweave.methods.velocity.module import STATES, VELOVIModule
 from cellweave.methods.velocity.moment_table import MomentTable, dense
 from cellweave.methods.velocity.params import (
@@ -313,6 +314,8 @@ class VELOVI(Model):
     ) -> tuple[pd.DataFrame, np.ndarray]:
         """How far each cell's sampled velocities scatter, and their cosines with the mean."""
         query = self._query(adata, None, gene_list, n_samples)
+        # The cosines are held in parts, joined, and as angles.
+        require_memory(3 * 4 * len(query.cells) * n_samples, "Every draw's cosine", "Use summarise")
         parts = []
         query.for_each(lambda draws: parts.append(query.cosines(draws, draws.velocity())))
         cosines = np.concatenate(parts)
@@ -321,6 +324,7 @@ class VELOVI(Model):
     def summarise(self, adata: AnnData | None = None, n_samples: int = 50) -> Summary:
         """Velocity, latent time and directional uncertainty, from one set of draws."""
         query = self._query(adata, None, None, n_samples)
+        require_tables(2, len(query.cells), len(query.genes))
         velocity, time = (np.empty((len(query.cells), len(query.genes)), np.float32) for _ in "vt")
         spreads, waiting = [], []
 
@@ -347,8 +351,13 @@ class VELOVI(Model):
         groups = [rows for rows in rows_by_group(labels) if labels[rows[0]] != UNLABELLED]
         if not groups:
             raise InputError(f"Column {labels_key!r} holds no labels.")
+        require_tables(2, *table.spliced.shape)
         shuffled = shuffled_within(table, groups, self._description["seed"])
-        types = cells.obs[labels_key].iloc[[rows[0] for rows in groups]].tolist()
+        types = (
+            require_column(cells.obs, labels_key, "labels_key")
+            .iloc[[r[0] for r in groups]]
+            .tolist()
+        )
         scores = pd.DataFrame(permutation_scores(table, shuffled, groups), self.genes, types)
         result = assemble(cells.X, cells.obs, cells.var, dict(cells.obsm), {})
         layers = dict(zip(self._layers(cells), (shuffled.spliced, shuffled.unspliced), strict=True))
@@ -375,7 +384,7 @@ class VELOVI(Model):
             found = align_genes(nothing, self.genes).names
         first = pd.Series(np.arange(len(found)), found)[~found.duplicated()]
         columns = first.reindex(self.genes, fill_value=-1).to_numpy()
-        spliced, unspliced = (values_of(cells, name) for name in names)
+        spliced, unspliced = (moments_of(cells, name) for name in names)
         return MomentTable(self.module, unspliced, spliced, columns)
 
     def _set_units(self, table: MomentTable) -> None:

@@ -25,6 +25,7 @@ from cellweave.methods.velocity.layers import (
     MOMENTS,
     find_layers,
     read_layer,
+    require_tables,
 )
 from cellweave.methods.velocity.moment_table import dense
 from cellweave.methods.velocity.moments import Scale
@@ -40,6 +41,8 @@ SPACE = "X_smoothing"
 _MIN_GENES = 3
 _CHUNK_GENES = 128
 _LEAST_SLOPE = 0.01
+# Ms and Mu, and one of them again while its parts are joined.
+_TABLES = 3
 _SCALES = [f"{layer}_{part}" for layer in MOMENTS for part in Scale._fields]
 
 
@@ -56,6 +59,7 @@ def prepare(
     depth = depths.sum()
     variable = moments.most_variable(layers.values(0, funnel.left, depth), params.n_top_genes)
     funnel.keep(np.isin(np.arange(len(funnel.left)), variable), "not variable enough")
+    require_tables(_TABLES, adata.n_obs, len(funnel.left))
     space = _space(adata, params, layers.values(0, funnel.left, depth), params.n_pcs, seed)
     neighbours = _neighbours(space, params.n_neighbors)
 
@@ -116,6 +120,7 @@ def prepare_like(
     depths = pd.DataFrame(recipe["depths"]).set_index("gene")
     nothing = Counts(sparse.csr_matrix((0, adata.n_vars)), adata.var, "")
     found = align_genes(nothing, genes, ignore_case=ignore_case, besides=depths.index)
+    require_tables(_TABLES, adata.n_obs, len(genes) - len(found.missing))
     layers = _Layers(adata, names, var := adata.var.set_axis(found.names))
     if layers.is_scaled and not recipe["is_scaled"]:
         layers = _Layers(adata, find_layers(adata, params, afresh=True), var)

@@ -1,5 +1,6 @@
 """One question to a trained model: which cells, genes and draws, and the shape of the answer."""
 
+import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Self, TypeAlias
@@ -12,7 +13,9 @@ from joblib import cpu_count
 from torch import Tensor
 
 from cellweave.errors import InputError, listing
+from cellweave.limits import require_memory
 from cellweave.methods.velocity import posterior
+from cellweave.methods.velocity.module import STATES
 from cellweave.methods.velocity.moment_table import MomentTable
 from cellweave.methods.velocity.posterior import Draws
 from cellweave.training.device import sharing_cores
@@ -49,6 +52,8 @@ class Query:
     ) -> Self:
         if n_samples < 1:
             raise InputError(f"n_samples must be 1 or more, not {n_samples}.")
+        n_values = n_samples * len(STATES) * len(table.columns)
+        require_memory(4 * n_values, "Drawing for one cell", "Lower n_samples")
         rows = chosen_rows(adata.n_obs, indices)
         if n_samples_overall is not None:
             rows = rows[torch.randint(len(rows), (n_samples_overall,), generator=generator).numpy()]
@@ -84,6 +89,8 @@ class Query:
             values = self.chosen(quantity(draws)).cpu().numpy()
             if not result:
                 shape = (*draws_axis, len(self.rows), *values.shape[len(draws_axis) + 1 :])
+                cure = "Ask for fewer cells, genes or draws"
+                require_memory(values.itemsize * math.prod(shape), "This table", cure)
                 result.append(np.empty(shape, values.dtype))
             result[0][(slice(None),) * len(draws_axis) + (draws.places,)] = values
 

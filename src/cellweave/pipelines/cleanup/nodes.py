@@ -11,7 +11,7 @@ from scipy import sparse
 from cellweave.errors import InputError
 from cellweave.inputs.columns import read_batches, read_labels
 from cellweave.inputs.counts import gene_columns
-from cellweave.inputs.record import RECORD, Arrays, assemble, with_results
+from cellweave.inputs.record import RECORD, Arrays, assemble, recorded_column, with_results
 from cellweave.methods.cleanup.params import CleanupParams
 from cellweave.report.page import render_page
 
@@ -35,10 +35,10 @@ def gather_cells(
             "again."
         )
     chosen = {
-        name: read(cells.obs, None if key == "none" else key)
-        for name, read, key in [
-            ("batches", read_batches, batch_key),
-            ("labels", read_labels, label_key),
+        name: read(cells.obs, None if key == "none" else recorded_column(cells, parameter, key))
+        for name, read, parameter, key in [
+            ("batches", read_batches, "batch_key", batch_key),
+            ("labels", read_labels, "label_key", label_key),
         ]
         if key is not None
     }

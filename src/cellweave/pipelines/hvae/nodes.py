@@ -16,6 +16,7 @@ from cellweave.inputs.record import (
     embedding_arrays,
     notes_of,
     selected_genes,
+    with_results,
 )
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.training.checkpoint import Checkpoint
@@ -43,10 +44,7 @@ def embed_cells(
 ) -> tuple[dict[str, np.ndarray], AnnData]:
     model = cellweave.HVAE.from_checkpoint(checkpoint, device=device)
     embedding = model.get_latent_representation(_model_input(cells))
-    obsm = {**cells.obsm, EMBEDDING: embedding}
-    return embedding_arrays(cells, embedding), assemble(
-        cells.X, cells.obs, cells.var, obsm, cells.uns[RECORD]
-    )
+    return embedding_arrays(cells, embedding), with_results(cells, {}, {EMBEDDING: embedding})
 
 
 def report_integration(

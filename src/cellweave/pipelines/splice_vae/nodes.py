@@ -11,7 +11,7 @@ from scipy import sparse
 import cellweave
 from cellweave.datasets.psi import PSI
 from cellweave.errors import InputError
-from cellweave.inputs.columns import column_keys, read_batches
+from cellweave.inputs.columns import batch_column, column_keys, read_batches
 from cellweave.inputs.junction_files import group_into_events
 from cellweave.inputs.junctions import EVENT
 from cellweave.inputs.record import (
@@ -50,13 +50,10 @@ def described(
 ) -> AnnData:
     """The cells with their coverage, and a record of their columns."""
     record = dict(adata.uns[RECORD]) | column_keys(adata.obs, batch_key, label_key)
-    if (samples := sample_key or record.get("batch_key", "none")) != "none":
-        read_batches(adata.obs, samples, "sample_key")
+    if samples := batch_column(adata.obs, sample_key or record.get("batch_key"), "sample_key"):
         record["sample_key"] = samples
     events = pd.factorize(adata.var[EVENT])[0]
-    members = sparse.csr_matrix(
-        (np.ones(len(events), adata.X.dtype), (np.arange(len(events)), events))
-    )
+    members = sparse.csr_matrix((np.ones(len(events), np.int64), (np.arange(len(events)), events)))
     totals = (adata.X[rows] @ members for rows in chunks(np.arange(adata.n_obs), _CHUNK_CELLS))
     reads, seen = np.hstack([[t.sum(1, np.int64).A1, np.diff(t.indptr)] for t in totals])
     logger.info(
@@ -66,8 +63,8 @@ def described(
         f"{members.shape[1]:,}",
         (seen == 0).sum(),
     )
-    obs = adata.obs.assign(qc_reads=reads, qc_events=seen)
-    return assemble(adata.X, obs, adata.var, dict(adata.obsm), record)
+    cells = assemble(adata.X, adata.obs, adata.var, dict(adata.obsm), record)
+    return with_results(cells, {"qc_reads": reads, "qc_events": seen}, {})
 
 
 def train_model(

@@ -7,6 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 import cellweave
+from cellweave.methods.velocity.layers import require_tables
 from cellweave.methods.velocity.params import VelocityParams
 from cellweave.pipelines.velocity.reading import as_read
 from cellweave.report.page import render_page, training_section
@@ -26,6 +27,7 @@ def smooth_counts(
 def train_model(
     cells: AnnData, params: VelocityParams, seed: int, device: str
 ) -> tuple[Checkpoint, pd.DataFrame]:
+    require_tables(2, *cells.shape)  # velocity and time, which would be refused after training
     cellweave.VELOVI.setup_anndata(cells)
     model = cellweave.VELOVI(cells, seed=seed, **params.of_model())
     model.train(device=device)

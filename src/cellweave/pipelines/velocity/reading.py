@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import DEFAULT_BATCH_KEY, column_keys
+from cellweave.inputs.columns import DEFAULT_BATCH_KEY, column_keys, find_column
 from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import as_csr
 from cellweave.inputs.markers import read_markers
@@ -76,11 +76,7 @@ def read_layers(
         else:
             embedding = "X_batch_free"
             cells.obsm[embedding] = _batch_free(cells, filters, seed, device)
-    elif (
-        embedding is None
-        and is_unasked
-        and cells.obs.filter([DEFAULT_BATCH_KEY]).nunique().sum() > 1
-    ):
+    elif embedding is None and is_unasked and _has_batches(cells.obs):
         notes = ["The cells' batches are not corrected. To correct them, set batch_key."]
     for note in notes:
         logger.warning("%s", note)
@@ -110,6 +106,11 @@ def _with_layers(
     for role, layer in layers.items():
         cells.layers[role] = as_csr(layer)[rows[~empty]] if len(dropped) else layer
     return cells, dropped
+
+
+def _has_batches(obs: pd.DataFrame) -> bool:
+    key = find_column(obs, DEFAULT_BATCH_KEY)
+    return key is not None and obs[key].nunique() > 1
 
 
 def _batch_free(cells: AnnData, filters: PreprocessParams, seed: int, device: str) -> np.ndarray:
