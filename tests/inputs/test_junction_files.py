@@ -126,7 +126,7 @@ GOOD = star(101, 200, 5)
         ({"a.junc": GOOD.encode("utf-16")}, "not UTF-8"),
         ({"a.junc.gz": gzip.compress(GOOD.encode())[:-9]}, "a.junc.gz cannot be read"),
         ({"a.bed.gz": gzip.compress(GOOD.encode() * 9)[:-6]}, "a.bed.gz cannot be read"),
-        ({"s/SJ.out.tab": GOOD, "s/Solo.out/x": ""}, "not one cell"),
+        ({"s/SJ.out.tab": GOOD, "s/Solo.out/x": ""}, "no STARsolo SJ matrix"),
     ],
 )
 def test_a_bad_folder_is_refused_with_its_cause(tmp_path, files, message):
@@ -208,6 +208,29 @@ def test_an_h5ad_gives_only_its_checked_reads(tmp_path, form):
     path.write_bytes(path.read_bytes()[:3000])
     with pytest.raises(InputError, match=r"cells\.h5ad cannot be read"):
         read_junctions(path)
+
+
+@pytest.mark.filterwarnings("ignore:.*zarr v")
+def test_several_runs_and_files_become_batches(tmp_path):
+    write(tmp_path / "runs/s1", SOLO)
+    write(tmp_path / "runs", {f"s2_{name}": text for name, text in SOLO.items()})
+    example(READS[:, :0:-1], INTRONS[:0:-1]).write_zarr(tmp_path / "runs/s3.zarr")
+    write(tmp_path, {"s.csv": "sample,path\ns1,runs/s1\ns2,runs/s2_Solo.out\ns3,runs/s3.zarr"})
+    for name in ("runs", "s.csv"):
+        adata = read_junctions(tmp_path / name)
+        assert adata.obs["batch"].tolist() == ["s1", "s1", "s2", "s2", "s3", "s3"]
+        assert adata.var_names.tolist() == NAMES and adata.X.dtype == np.int32
+        np.testing.assert_array_equal(adata.X.toarray(), [*READS, *READS, *READS * [0, 1, 1, 1]])
+        assert group_into_events(adata, JunctionFilters())[0].n_vars == 3
+
+
+def test_samples_must_agree_on_their_events(tmp_path):
+    example(event_id=list("eeef")).write_h5ad(tmp_path / "a.h5ad")
+    example(event_id=list("eeef")).write_h5ad(tmp_path / "b.h5ad")
+    assert read_junctions(tmp_path).var[EVENT].tolist() == list("eeef")
+    example(event_id=list("eeff")).write_h5ad(tmp_path / "b.h5ad")
+    with pytest.raises(InputError, match="same events"):
+        read_junctions(tmp_path)
 
 
 def test_an_h5mu_gives_its_splicing_modality_with_the_global_columns(tmp_path):

@@ -7,7 +7,7 @@ import pandas as pd
 from cellweave.inputs.record import free_names
 from cellweave.inputs.text_tables import plain
 
-_MISSING = ["", "NA", "N/A", "#N/A", "NaN", "nan", "<NA>"]
+_MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!"]
 # Under these headings, even digits are names.
 _NAMES_GROUPS = re.compile(
     r".*(batch|label|cluster|type|class|annotation|sample|donor|patient|ident|barcode)(e?s|id)?"

@@ -20,7 +20,7 @@ from cellweave.inputs.annotations import (
 from cellweave.inputs.cell_names import match_rows
 from cellweave.inputs.declared import declared_bytes
 from cellweave.inputs.record import RECORD
-from cellweave.inputs.text_tables import plain, read_text_table
+from cellweave.inputs.text_tables import BARCODE, plain, read_text_table
 from cellweave.inputs.unreadable import ending, reading, require_usable
 from cellweave.limits import require_memory
 
@@ -41,12 +41,15 @@ def read_cell_table(path: Path) -> pd.DataFrame:
             require_memory(declared_bytes(file["obs"]), f"Reading {path}")
             return read_frame(file, "obs", path)
     table = read_text_table(path, _HEADINGS)
+    if table.shape[1] and re.search(BARCODE, table.columns[0]):
+        raise InputError(f"{path} has no headings. Add a first row that names each column.")
     if table.shape[1] < 2 or table.empty:
         raise InputError(
             f"{path} needs rows with a cell's name and its batch, label or the like, separated by "
             f"commas, semicolons or tabs. Its headings are {listing(table.columns)}."
         )
     key = _name_column(table)
+    table = table[table.iloc[:, key] != ""]
     others = [number for number in range(table.shape[1]) if number != key]
     return typed(table.iloc[:, others].set_axis(table.iloc[:, key].tolist()))
 

@@ -1,12 +1,16 @@
 """Opening and writing h5ad files."""
 
+import sys
 from pathlib import Path
 
 import anndata as ad
 import h5py
 
+from cellweave.atomic import require_space
 from cellweave.inputs.anndata_stores import read_store
 from cellweave.inputs.unreadable import reading
+
+_OVERHEAD_BYTES = 200_000
 
 
 def read_h5ad(path: Path) -> ad.AnnData:
@@ -15,7 +19,8 @@ def read_h5ad(path: Path) -> ad.AnnData:
         return read_store(file, path)
 
 
-def write_h5ad(adata: ad.AnnData, path: Path) -> None:
-    """Columns keep their types."""
+def write_h5ad(adata: ad.AnnData, path: Path, spare_bytes: int = 0) -> None:
+    """Columns keep their types. ``spare_bytes`` is for what the caller will add to the file."""
+    require_space(path, sys.getsizeof(adata) + _OVERHEAD_BYTES + spare_bytes)
     with ad.settings.override(allow_write_nullable_strings=True):
         adata.write_h5ad(path, convert_strings_to_categoricals=False)

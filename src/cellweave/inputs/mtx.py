@@ -1,8 +1,10 @@
 """A Matrix Market file with its lists of barcodes and features: Cell Ranger, STARsolo and GEO."""
 
+import io
 import re
 from itertools import product
 from pathlib import Path
+from typing import BinaryIO
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,7 @@ from cellweave.inputs.counts import as_csr
 from cellweave.inputs.declared import require_room
 from cellweave.inputs.record import assemble
 from cellweave.inputs.spliced import SPLICE_STATES, from_splice_states
-from cellweave.inputs.text_tables import plain, read_text, split_rows
+from cellweave.inputs.text_tables import opener, plain, read_text, split_rows
 from cellweave.inputs.unreadable import reading
 
 _NAME = re.compile(
@@ -90,8 +92,20 @@ def _declared_shape(path: Path, n_matrices: int) -> tuple[int, int]:
 
 
 def _counts(path: Path) -> sparse.csr_matrix:
-    with reading(path, "a Matrix Market file"):
-        return as_csr(mmread(str(path)).T.astype(np.float32))
+    with reading(path, "a Matrix Market file"), opener(path)(path, "rb") as file:
+        return as_csr(mmread(_WholeLines(file)).T.astype(np.float32))
+
+
+class _WholeLines:
+    """SciPy's parser crashes the process at a zero byte, or at a last line that is not ended."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self._end = file, io.BytesIO(b"\n")
+
+    def read(self, size: int = -1) -> bytes:
+        if b"\0" in (block := self._file.read(size)):
+            raise ValueError("it holds bytes that are not text")
+        return block or self._end.read(size)
 
 
 def _rows(path: Path) -> list[list[str]]:

@@ -7,6 +7,7 @@ from pathlib import Path
 from anndata import AnnData
 
 from cellweave.errors import InputError, listing
+from cellweave.inputs.cell_table import join_cell_table, read_cell_table
 from cellweave.inputs.count_formats import FORMATS, holds_counts, is_split, preference, read_form
 from cellweave.inputs.mtx import companions, read_barcodes
 from cellweave.inputs.record import RECORD, notes_of
@@ -16,6 +17,16 @@ from cellweave.inputs.sample_merging import layer_names
 from cellweave.inputs.sample_sheets import is_sheet, read_sheet
 from cellweave.inputs.samples import SampleReader
 from cellweave.inputs.unreadable import ending, require_usable
+
+
+def read(
+    path: str | Path, cell_table: str | Path | None = None, *, spliced: bool = False
+) -> AnnData:
+    """Gene counts as the pipelines read them, from any of the formats in docs/formats.md."""
+    adata = read_counts(Path(path), spliced=spliced)
+    if cell_table is None:
+        return adata
+    return join_cell_table(adata, read_cell_table(Path(cell_table)))
 
 
 def read_counts(path: Path, *, spliced: bool = False) -> AnnData:
@@ -84,5 +95,5 @@ class _GeneReader(SampleReader):
 
 def _short(path: Path) -> str:
     """A file's name; matrices are all named alike, so theirs comes with its folders."""
-    is_generic = path.is_dir() or ending(path) == ".mtx"
+    is_generic = ending(path) in ("", ".mtx")
     return "/".join(path.absolute().parts[1:][-3:]) if is_generic else path.name

@@ -9,7 +9,6 @@ from cellweave.inputs.counts import Counts, find_counts
 from cellweave.inputs.record import assemble, notes_of
 from cellweave.inputs.sample_merging import layer_names
 from cellweave.inputs.spliced import SPLICED_LAYERS
-from cellweave.inputs.unreadable import blamed_on
 
 
 def with_same_counts(samples: dict[str, AnnData]) -> dict[str, AnnData]:
@@ -22,9 +21,7 @@ def with_same_counts(samples: dict[str, AnnData]) -> dict[str, AnnData]:
     for name, sample in samples.items():
         counts = [held[name][slot] for slot in shared]
         if not is_uniform:
-            # This refuses a sample that has no counts, or several that differ.
-            with blamed_on(f"Sample {name!r}"):
-                own = find_counts(sample)
+            own = _only_counts(name, sample, list(held[name]))
             counts = counts or [own]
         note = f"Its counts are from {listing(c.slot for c in counts)}."
         record = {"notes": [*notes_of(sample), note]}
@@ -55,6 +52,18 @@ def with_same_layers(samples: dict[str, AnnData]) -> dict[str, AnnData]:
         chosen[name] = assemble(sample.layers[main], sample.obs, sample.var, {}, record)
         chosen[name].layers.update({layer: sample.layers[layer] for layer in shared})
     return chosen
+
+
+def _only_counts(name: str, sample: AnnData, slots: list[str]) -> Counts:
+    try:
+        return find_counts(sample)
+    except InputError as error:
+        # The usual cure, counts_layer, would name a slot that other samples lack.
+        differing = (
+            f"{listing(slots)} hold different counts, and the other samples do not have the same "
+            "matrices. Save it with only the one to use."
+        )
+        raise InputError(f"Sample {name!r}: {differing if slots else error}") from None
 
 
 def _slots_with_counts(sample: AnnData) -> dict[str, Counts]:

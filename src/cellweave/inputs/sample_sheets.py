@@ -50,7 +50,10 @@ def read_sheet(path: Path) -> SampleSheet:
     with reading(path, "a sample sheet"):
         for sample, text in table.iloc[:, [name, place]].to_numpy():
             if not sample or not text:
-                raise InputError(f"{path}: the row of {sample or text!r} needs a name and a path.")
+                raise InputError(
+                    f"{path}: the row of {sample or text!r} needs a name and a path. "
+                    "Complete or remove it."
+                )
             if sample in paths:
                 raise InputError(f"{path} lists sample {sample!r} twice. Give each its own name.")
             paths[sample] = path.parent / Path(text.replace("\\", "/")).expanduser()

@@ -4,10 +4,11 @@ import csv
 import gzip
 import io
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 from pathlib import Path
 from statistics import mode
+from typing import Any
 
 import pandas as pd
 
@@ -19,16 +20,20 @@ BARCODE = r"[ACGT][ACGTN]{7,}"
 _TOP_ROWS = 30
 
 
+def opener(path: Path) -> Callable[..., Any]:
+    return gzip.open if path.suffix.lower() == ".gz" else open
+
+
 def read_text(path: Path) -> str:
-    opener = gzip.open if path.suffix.lower() == ".gz" else open
-    with reading(path, "text"), opener(path, "rt", encoding="utf-8-sig") as file:
-        return str(file.read())
+    with reading(path, "text"), opener(path)(path, "rt", encoding="utf-8-sig") as file:
+        # Both are invisible, and would make two labels of one.
+        return str(file.read()).replace("\N{NO-BREAK SPACE}", " ").replace("\0", "")
 
 
 def split_rows(text: str, separator: str) -> Iterator[list[str]]:
     """The rows that hold anything, without the spaces around their fields."""
     for row in csv.reader(io.StringIO(text), delimiter=separator, skipinitialspace=True):
-        if any(fields := [field.strip() for field in row]):
+        if any(fields := [field.strip() for field in row]) and not fields[0].startswith("```"):
             yield fields
 
 
@@ -53,8 +58,6 @@ def read_text_table(path: Path, expected: re.Pattern[str]) -> pd.DataFrame:
         raise InputError(f"{path} is not a table. It needs a row of headings, and rows below it.")
     start = _header_row(rows[:_TOP_ROWS], expected)
     header = rows[start]
-    if re.search(BARCODE, header[0]):
-        raise InputError(f"{path} has no headings. Add a first row that names each column.")
     body = [row for row in rows[start + 1 :] if row != header and not _is_comment(row)]
     if lacks_first_heading(header, body):
         header = ["", *header]
