@@ -1,11 +1,25 @@
 """Whatever the cells, the outcome is a finite result for each of them or our own error."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given, settings
+from scipy import sparse
 
+from cellweave import VELOVI
 from cellweave.errors import CellweaveError
-from tests.oddities import MODELS, contents, odd_cells, run_and_predict, trained, written
+from cellweave.inputs.record import notes_of
+from tests.oddities import (
+    MODELS,
+    contents,
+    odd_cells,
+    plain_cells,
+    run_and_predict,
+    run_nodes,
+    trained,
+    written,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*names are not unique")
 
@@ -43,3 +57,49 @@ def test_the_nodes_account_for_every_cell_or_refuse(name, adata):
             assert np.isfinite(cells.obs["latent_time"]).all()
     assert contents(adata) == before
     assert adata.obs.astype(str).equals(obs)
+
+
+def test_a_cell_without_junction_reads_is_embedded_and_flagged():
+    adata = plain_cells()
+    adata.X[5] = 0
+    results = run_nodes("splice_vae", adata)
+    cells = written(results)["splice_vae_cells"]
+    assert np.flatnonzero(cells.obs["qc_events"] == 0).tolist() == [5]
+    assert results["splice_vae_metrics"]["cells_without_reads"] == 1
+
+
+def test_a_score_that_one_batch_does_not_define_says_why():
+    results = run_nodes("hvae", plain_cells(), batch_key="none")
+    assert results["hvae_metrics"]["scores"]["batch_mixing"] is None
+    assert re.search(r"not defined</td>\s*<td>One batch", results["hvae_report"])
+
+
+def test_columns_that_share_a_name_are_summed_in_layers_and_in_new_cells():
+    whole = plain_cells()
+    parts = whole[:, [*range(24), 0]].copy()
+    for values in (parts.X, parts.layers["spliced"], parts.layers["unspliced"]):
+        values[:, -1] //= 2
+        values[:, 0] -= values[:, -1]
+    for layer in ("Ms", "Mu"):
+        np.testing.assert_array_equal(*(VELOVI.preprocess(a).layers[layer] for a in (whole, parts)))
+    del parts.layers["spliced"], parts.layers["unspliced"]
+    for name in ("hvae", "supervised"):
+        model = trained(name, whole)
+        np.testing.assert_array_equal(*map(model.get_latent_representation, (whole, parts)))
+
+
+def test_fractional_counts_are_accepted_with_a_note():
+    adata = plain_cells(200, 100)
+    adata.X = adata.X * np.random.default_rng(0).uniform(0.9, 1, adata.shape)
+    cells = run_nodes("preprocess", adata, reports=False)["preprocess_cells"]
+    np.testing.assert_array_equal(cells.X.toarray(), adata.X)
+    assert any("fractional" in note for note in notes_of(cells))
+
+
+def test_a_layer_that_is_x_itself_stays_as_it_was():
+    adata = plain_cells()
+    adata.X = adata.layers["spliced"] = sparse.csr_matrix(adata.X, dtype=np.float32)
+    before = contents(adata)
+    for name in MODELS:
+        run_nodes(name, adata, reports=False)
+        assert contents(adata) == before, name

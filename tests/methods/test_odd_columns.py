@@ -12,6 +12,7 @@ from cellweave.datasets.results import TableDataset
 from cellweave.errors import InputError
 from cellweave.inputs.columns import column_keys, read_batches, read_labels
 from cellweave.inputs.record import RECORD, assemble, batches_of, labels_of
+from cellweave.methods.splicing import evaluation
 from tests.oddities import (
     COLUMN_NAMES,
     COLUMN_TYPES,
@@ -157,3 +158,10 @@ def test_markup_formulas_and_odd_columns_reach_every_result_as_text(name, tmp_pa
             TableDataset._write(None, result, tmp_path / "table.csv")
             text = (tmp_path / "table.csv").read_text()
             assert text.count(f"'{FORMULA}") == text.count(FORMULA), key
+
+
+def test_many_batches_are_not_refused_in_the_sample_that_tests_the_model(monkeypatch):
+    monkeypatch.setattr(evaluation, "_SAMPLED_READS", 1)
+    adata = plain_cells(1200, 4)
+    adata.obs["batch"] = np.arange(1200) // 3
+    assert run_nodes("splice_vae", adata, reports=False)["hidden_event_errors"]["cells"] > 100

@@ -90,7 +90,7 @@ def labels_of(cells: AnnData) -> np.ndarray:
 
 def notes_of(cells: AnnData) -> list[str]:
     """What preprocessing found and decided, as sentences."""
-    return list(cells.uns[RECORD]["notes"])
+    return list(cells.uns.get(RECORD, {}).get("notes", []))
 
 
 def selected_genes(cells: AnnData, flag: str = "highly_variable") -> list[str]:

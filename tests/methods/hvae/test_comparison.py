@@ -31,6 +31,13 @@ def test_a_score_that_the_data_does_not_define_is_none():
     assert [name for name, value in scores.items() if value is not None] == ["structure_kept"]
 
 
+def test_a_label_of_two_cells_in_two_batches_is_left_out_of_the_mixing():
+    labels = np.array(["pair", "pair", *LABELS[2:]])
+    scores = score(NOISE + TYPE, labels=labels)
+    assert scores["batch_mixing"] > 0.97
+    assert scores["label_silhouette"] > 0.5
+
+
 @pytest.mark.parametrize("labels", [LABELS, np.full(600, "")])
 @pytest.mark.parametrize(
     "before, after, headline",

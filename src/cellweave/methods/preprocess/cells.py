@@ -11,7 +11,7 @@ from cellweave.inputs.columns import column_keys, read_batches
 from cellweave.inputs.count_checks import cell_totals, is_fractional
 from cellweave.inputs.counts import find_counts, gene_columns, is_gene
 from cellweave.inputs.genes import identifiers
-from cellweave.inputs.record import assemble, batches_of, subset, with_results
+from cellweave.inputs.record import assemble, batches_of, notes_of, subset, with_results
 from cellweave.methods.preprocess.params import PreprocessParams
 
 logger = logging.getLogger(__name__)
@@ -60,7 +60,7 @@ def collect_cells(
         logger.info("%s", note)
     record = {
         "counts_slot": counts.slot,
-        "notes": notes,
+        "notes": [*notes_of(adata), *notes],
         "batches_known": batch_key is not None or "batch_key" in keys,
         **keys,
     }

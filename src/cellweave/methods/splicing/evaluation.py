@@ -1,5 +1,7 @@
 """Judging a model: hidden events beside each junction's mean, and labels beside two controls."""
 
+from collections.abc import Iterable
+
 import numpy as np
 import pandas as pd
 import torch
@@ -9,9 +11,9 @@ from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
 from cellweave.graph.maps import principal_components, sample_rows
-from cellweave.inputs.columns import UNLABELLED
+from cellweave.inputs.columns import UNLABELLED, find_column, read_batches
 from cellweave.inputs.junctions import EVENT
-from cellweave.inputs.record import assemble
+from cellweave.inputs.record import RECORD, assemble
 from cellweave.methods.splicing.model import EDDISPLICE
 from cellweave.methods.splicing.pairs import Pairs
 from cellweave.methods.splicing.reads import cells_holding
@@ -24,10 +26,13 @@ _SAMPLED_READS = 5_000_000
 _FOLDS, _NEIGHBOURS, _COMPONENTS = 5, 15, 10
 
 
-def sample_of(cells: AnnData, seed: int) -> np.ndarray:
-    """The rows that scores and maps are made on."""
-    affordable = cells_holding(cells.X, _SAMPLED_READS)
-    return sample_rows(cells.n_obs, seed, int(np.clip(affordable, 500, 3000)))
+def sample_of(cells: AnnData, seed: int, covariates: Iterable[str] = ()) -> np.ndarray:
+    """The rows that scores and maps are made on, for a model with categorical ``covariates``."""
+    affordable = int(np.clip(cells_holding(cells.X, _SAMPLED_READS), 500, 3000))
+    # In a smaller sample, many batches would be refused as a value for each cell.
+    keys = [cells.uns.get(RECORD, {}).get("batch_key"), *covariates]
+    groups = (len(np.unique(read_batches(cells.obs, find_column(cells.obs, key)))) for key in keys)
+    return sample_rows(cells.n_obs, seed, max(affordable, 2 * max(groups)))
 
 
 def by_event(cells: AnnData, rows: np.ndarray) -> AnnData:

@@ -9,7 +9,14 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError
-from cellweave.inputs.columns import read_batches, read_labels
+from cellweave.inputs.cell_table import join_cell_table
+from cellweave.inputs.columns import (
+    DEFAULT_BATCH_KEY,
+    DEFAULT_LABEL_KEY,
+    find_column,
+    read_batches,
+    read_labels,
+)
 from cellweave.inputs.counts import gene_columns
 from cellweave.inputs.record import RECORD, Arrays, assemble, recorded_column, with_results
 from cellweave.methods.cleanup.params import CleanupParams
@@ -19,9 +26,13 @@ logger = logging.getLogger(__name__)
 
 
 def gather_cells(
-    arrays: Arrays, cells: AnnData | None, batch_key: str | None, label_key: str | None
+    arrays: Arrays,
+    cells: AnnData | None,
+    table: pd.DataFrame | None,
+    batch_key: str | None,
+    label_key: str | None,
 ) -> tuple[Arrays, AnnData]:
-    """The embedding with its cells, and with other batches or labels if the user names them."""
+    """A stored embedding with its cells, and with other batches or labels if the user gives any."""
     names = arrays["obs_names"]
     if cells is None:
         obs = pd.DataFrame({"batch": arrays["batches"], "label": arrays["labels"]}, names)
@@ -34,6 +45,10 @@ def gather_cells(
             "embedding.npz and the cells.h5ad beside it hold different cells. Run their pipeline "
             "again."
         )
+    if table is not None:
+        cells, record = join_cell_table(cells, table), cells.uns.get(RECORD, {})
+        batch_key = batch_key or find_column(table, record.get("batch_key", DEFAULT_BATCH_KEY))
+        label_key = label_key or find_column(table, record.get("label_key", DEFAULT_LABEL_KEY))
     chosen = {
         name: read(cells.obs, None if key == "none" else recorded_column(cells, parameter, key))
         for name, read, parameter, key in [

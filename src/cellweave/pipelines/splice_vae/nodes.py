@@ -113,7 +113,8 @@ def predict_hidden_events(
 ) -> dict[str, Any]:
     from cellweave.methods.splicing import evaluation
 
-    sample = evaluation.by_event(cells, evaluation.sample_of(cells, seed))
+    rows = evaluation.sample_of(cells, seed, params.categorical_covariate_keys or ())
+    sample = evaluation.by_event(cells, rows)
     visible, hidden = evaluation.hide_events(evaluation.most_variable_events(sample), seed)
     if not visible.X.nnz or visible.var[EVENT].is_unique:
         return {}

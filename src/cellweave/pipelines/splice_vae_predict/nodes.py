@@ -71,7 +71,8 @@ def report_splicing(
     from cellweave.methods.splicing import evaluation
 
     model = cellweave.EDDISPLICE.from_checkpoint(reference.checkpoint, device=device)
-    sample = evaluation.by_event(cells, evaluation.sample_of(cells, seed))
+    covariates = reference.checkpoint.metadata["covariates"]["categories"]
+    sample = evaluation.by_event(cells, evaluation.sample_of(cells, seed, covariates))
     visible, left_out = evaluation.hide_events(sample, seed)
     visible.uns[RECORD] = cells.uns[RECORD]
     hidden = evaluation.hidden_errors(model, model.adopt(visible), left_out) or {}

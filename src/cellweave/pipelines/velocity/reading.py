@@ -53,7 +53,7 @@ def read_layers(
     names = find_layers(adata, params, check=filters.check_counts, afresh=batch_key != "none")
     has_moments = "Ms" in names
     if has_moments:
-        record = {"notes": [], **column_keys(adata.obs, batch_key, label_key)}
+        record = {"notes": notes_of(adata), **column_keys(adata.obs, batch_key, label_key)}
         cells = assemble(adata.layers["Ms"], adata.obs, adata.var, dict(adata.obsm), record)
         dropped = pd.DataFrame(columns=["cell", "batch", "reason"])
     else:
