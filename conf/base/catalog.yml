@@ -5,6 +5,11 @@ counts:
   filepath: ${globals:input}
   metadata: {kedro-viz: {layer: input}}
 
+cell_table:
+  type: cellweave.datasets.sources.CellTableDataset
+  filepath: ${globals:cell_table}
+  metadata: {kedro-viz: {layer: input}}
+
 marker_panel:
   type: cellweave.datasets.sources.MarkerDataset
   filepath: ${globals:markers}

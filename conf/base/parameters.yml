@@ -1,4 +1,4 @@
-input: null          # an h5ad file, or junction files; simulated demo data if null
+input: null          # a file, a folder or a sample sheet; simulated demo data if null
 output: null         # folder for results; data/runs/<input's name>-<hash of its path> if null
 overwrite: false     # use an output folder that holds another input's results
 reference: null      # an earlier output folder, for the predict pipelines
@@ -6,6 +6,7 @@ batch_key: null      # obs column of batches; "batch" if null; none for one batc
 label_key: null      # obs column of cell types; "label", if there is one, when null
 sample_key: null     # obs column of biological replicates, for splice_vae's tests; the batches if null
 counts_layer: null   # X, raw or a layer's name; found if null
+cell_table: null     # a CSV or TSV of batches and labels by cell name
 markers: null        # a file of marker genes; the default panel if null
 preset: null         # contrastive (or 1), classifier (or 2), published; cellweave's defaults if null
 seed: 42

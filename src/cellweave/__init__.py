@@ -4,18 +4,27 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cellweave.inputs.reading import read
     from cellweave.methods.hvae.model import HVAE
     from cellweave.methods.splicing.model import EDDISPLICE
     from cellweave.methods.supervised.model import SimCLR
     from cellweave.methods.velocity.model import VELOVI
+    from cellweave.training.resume import resumable
 
-__all__ = ["EDDISPLICE", "HVAE", "VELOVI", "SimCLR"]
+__all__ = ["EDDISPLICE", "HVAE", "VELOVI", "SimCLR", "read", "resumable"]
 
-_METHODS = {"EDDISPLICE": "splicing", "HVAE": "hvae", "SimCLR": "supervised", "VELOVI": "velocity"}
+_MODULES = {
+    "EDDISPLICE": "methods.splicing.model",
+    "HVAE": "methods.hvae.model",
+    "SimCLR": "methods.supervised.model",
+    "VELOVI": "methods.velocity.model",
+    "read": "inputs.reading",
+    "resumable": "training.resume",
+}
 
 
 def __getattr__(name: str) -> Any:
     # Loaded on first use, so that commands which train nothing do not wait for torch.
-    if name in _METHODS:
-        return getattr(import_module(f"cellweave.methods.{_METHODS[name]}.model"), name)
+    if name in _MODULES:
+        return getattr(import_module(f"cellweave.{_MODULES[name]}"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")

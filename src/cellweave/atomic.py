@@ -1,9 +1,20 @@
 """Writing a file so that it is either whole or untouched."""
 
+import errno
 import os
+import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+
+
+def require_space(path: Path, n_bytes: int) -> None:
+    """Fail now if ``path`` cannot grow that large. HDF5 may crash if a write fails part way."""
+    with path.open("wb") as file:
+        if hasattr(os, "posix_fallocate"):
+            os.posix_fallocate(file.fileno(), 0, n_bytes)
+        elif shutil.disk_usage(path).free < n_bytes:
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
 
 @contextmanager

@@ -55,5 +55,9 @@ def run(pipeline: str | None, pipelines: list[str], **options: Any) -> None:
         while cause is not None:
             if isinstance(cause, CellweaveError | OSError):
                 raise click.ClickException(str(cause)) from None
+            if isinstance(cause, MemoryError) or "can't allocate memory" in str(cause):
+                raise click.ClickException(
+                    "This job does not fit in memory. Use fewer cells, or run it with more memory."
+                ) from None
             cause = cause.__cause__
         raise

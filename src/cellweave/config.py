@@ -22,7 +22,7 @@ from cellweave.parameters import RunParams
 # Kedro 1.7 calls a function that OmegaConf 2.4 deprecates; users can do nothing about it.
 warnings.filterwarnings("ignore", r"register_new_resolver\(\) is deprecated")
 
-_PATHS = ("input", "output", "markers", "reference")
+_PATHS = ("input", "output", "markers", "cell_table", "reference")
 _PRESETS = {
     "hvae": hvae.preset_values,
     "cleanup": cleanup.preset_values,

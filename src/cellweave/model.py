@@ -54,6 +54,8 @@ class Model(ABC):
         """Write one safetensors file, which holds no cell's data. ``path`` may be its folder."""
         if not overwrite and _file(path).exists():
             raise InputError(f"{_file(path)} exists. Choose another path, or set overwrite=True.")
+        if _file(path).exists() and _file(path).stat().st_size and not _is_model(_file(path)):
+            raise InputError(f"{_file(path)} exists and is not a model. Choose another path.")
         with replacing(_file(path)) as temporary:
             temporary.write_bytes(self.to_checkpoint().to_bytes())
 
@@ -75,8 +77,14 @@ class Model(ABC):
         checkpoint.require_model(cls.__name__)
         model = cls.__new__(cls)
         model._description, model.adata = deepcopy(checkpoint.metadata), adata
-        model.module = model._new_module()
-        model.module.load_state_dict({n: torch.tensor(v) for n, v in checkpoint.tensors.items()})
+        weights = {name: torch.tensor(values) for name, values in checkpoint.tensors.items()}
+        try:
+            model.module = model._new_module()
+            model.module.load_state_dict(weights)
+        except (KeyError, RuntimeError, InputError) as error:
+            raise InputError(
+                f"{checkpoint.source} is damaged, or from a newer cellweave: {error}"
+            ) from None
         model.module.to(choose_device(device))
         return model
 
@@ -137,6 +145,12 @@ class Model(ABC):
     def _require_training(self) -> None:
         if self._description["training"] is None:
             raise InputError("The model is not trained yet: call train().")
+
+
+def _is_model(path: Path) -> bool:
+    """Whether it begins as safetensors files do, whole or not: with a length, then JSON."""
+    with path.open("rb") as file:
+        return file.read(10).endswith(b'\0\0\0{"')
 
 
 def _file(path: str | Path) -> Path:

@@ -32,6 +32,7 @@ class RunParams(Options):
     sample_key: ColumnName | None = None
     counts_layer: Text | None = None
     markers: Text | None = None
+    cell_table: Text | None = None
     preset: Annotated[str | None, BeforeValidator(preset_name)] = None
     seed: int = Field(default=DEFAULT_SEED, ge=0, lt=2**32)
     device: Text = "auto"

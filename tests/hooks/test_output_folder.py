@@ -3,7 +3,7 @@ from pathlib import Path
 import pytest
 
 from cellweave.errors import InputError
-from cellweave.hooks.output_folder import staged_results
+from cellweave.hooks.output_folder import locked, staged_results
 from cellweave.hooks.provenance import Provenance
 
 
@@ -18,7 +18,7 @@ def plan(source="a", prepare="1", train="1"):
 
 
 def write(output, planned, text, overwrite=False):
-    with staged_results(output, planned, overwrite=overwrite) as staging:
+    with locked(output), staged_results(output, planned, overwrite=overwrite) as staging:
         for name in planned:
             (staging / name).mkdir(parents=True)
             (staging / name / "result").write_text(text)
@@ -72,10 +72,7 @@ def test_the_users_own_files_are_never_deleted(output, tmp_path_factory):
 
 
 def test_a_second_run_on_the_folder_is_refused(output):
-    with (
-        pytest.raises(InputError, match="Another run"),
-        staged_results(output, {}, overwrite=False),
-    ):
+    with pytest.raises(InputError, match="Another run"), locked(output):
         write(output, plan(), "new")
     assert contents(output) == {"preprocess": "old", "hvae": "old"}
 

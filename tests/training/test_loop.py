@@ -8,8 +8,9 @@ from torch import nn
 
 from cellweave.errors import DivergenceError, InputError
 from cellweave.training.device import choose_device
-from cellweave.training.loop import Schedule, fit
+from cellweave.training.loop import Data, fit
 from cellweave.training.optimiser import Adam, Group
+from cellweave.training.schedule import Schedule
 
 TRAINING, HELD_OUT = np.array([0]), np.array([1])
 
@@ -29,7 +30,8 @@ def descend(module, plan, extra=lambda step: 0.0, held_out=(HELD_OUT,)):
         return terms | {"loss": sum(terms.values())}
 
     optimiser = Adam([Group([module.weight], 0.03, 0)], clip=10, decoupled=True, beta2=0.99)
-    return fit(module, optimiser, objective, repeat(TRAINING), list(held_out), plan)
+    data = Data(repeat(TRAINING), np.random.default_rng(0), list(held_out), ())
+    return fit(module, optimiser, objective, data, plan)
 
 
 def test_stops_early_and_keeps_the_best_weights():

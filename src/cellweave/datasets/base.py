@@ -6,10 +6,10 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kedro.io import AbstractDataset
+from kedro.io import AbstractDataset, DatasetError
 
 from cellweave.atomic import replacing
-from cellweave.errors import InputError
+from cellweave.errors import CellweaveError, InputError
 
 T = TypeVar("T")
 
@@ -51,8 +51,14 @@ class ResultDataset(AbstractDataset[T, T]):
 
     def save(self, data: T) -> None:
         if not self._is_empty(data):
-            with replacing(self.path) as temporary:
-                self._write(data, temporary)
+            try:
+                with replacing(self.path) as temporary:
+                    self._write(data, temporary)
+            except (OSError, RuntimeError, DatasetError) as error:
+                raise CellweaveError(
+                    f"{self.final_path} cannot be written: {error.__cause__ or error}. Earlier "
+                    "results are untouched. Free some space, and the same command goes on."
+                ) from None
         if self._staging is not None:
             self._saved = data
 

@@ -32,7 +32,7 @@ class PSIDataset(ResultDataset[PSI | ad.AnnData]):
 
     def _write(self, data: PSI, path: Path) -> None:
         frame, start = assemble(None, data.obs, data.var, {}, {}), 0
-        write_h5ad(frame, path)
+        write_h5ad(frame, path, spare_bytes=4 * frame.n_obs * frame.n_vars)
         with h5py.File(path, "r+") as file:
             tables = [
                 file.create_dataset(n, frame.shape, np.float16) for n in ("X", "layers/posterior")

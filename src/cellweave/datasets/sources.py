@@ -4,15 +4,17 @@ import logging
 from pathlib import Path
 from typing import Any, NoReturn, TypeVar
 
+import pandas as pd
 from anndata import AnnData
 from kedro.io import AbstractDataset, DatasetError
 
 from cellweave.errors import InputError
+from cellweave.inputs.cell_table import read_cell_table
 from cellweave.inputs.columns import DEFAULT_BATCH_KEY
-from cellweave.inputs.h5ad import read_h5ad
 from cellweave.inputs.junction_files import read_junctions
 from cellweave.inputs.markers import MarkerPanel, read_markers
-from cellweave.inputs.record import RECORD
+from cellweave.inputs.reading import input_files, read_counts
+from cellweave.inputs.record import RECORD, notes_of
 from cellweave.methods.hvae.simulation import simulate_demo
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
@@ -38,6 +40,10 @@ class SourceDataset(AbstractDataset[NoReturn, T]):
             problem = "is a folder, not a file" if self.path.is_dir() else "does not exist"
             raise InputError(f"{self.path} {problem}.")
 
+    def files(self) -> list[Path]:
+        """The files and folders that loading may open."""
+        return [] if self.path is None else [self.path]
+
     def save(self, data: NoReturn) -> None:
         raise DatasetError(f"{type(self).__name__} is read-only.")
 
@@ -51,15 +57,24 @@ class SourceDataset(AbstractDataset[NoReturn, T]):
 class CountsDataset(SourceDataset[AnnData]):
     _IS_QUERY = False
 
+    def check(self) -> None:
+        self.files()
+
+    def files(self) -> list[Path]:
+        return [] if self.path is None else input_files(self.path)
+
     def load(self) -> AnnData:
         if self.path is None:
             logger.info("No input was given, so this run uses simulated demo data.")
             return self._demo()
         logger.info("Reading %s", self.path)
-        return self._read(self.path)
+        adata = self._read(self.path)
+        for note in notes_of(adata):
+            logger.info("%s", note)
+        return adata
 
     def _read(self, path: Path) -> AnnData:
-        return read_h5ad(path)
+        return read_counts(path)
 
     def _demo(self) -> AnnData:
         return simulate_demo(read_markers().names, query=self._IS_QUERY)
@@ -73,6 +88,9 @@ class NewCountsDataset(CountsDataset):
 
 class SplicingCountsDataset(CountsDataset):
     """The demo data then has spliced and unspliced layers."""
+
+    def _read(self, path: Path) -> AnnData:
+        return read_counts(path, spliced=True)
 
     def _demo(self) -> AnnData:
         return simulate_velocity(cells_seed=int(self._IS_QUERY))
@@ -91,10 +109,6 @@ class JunctionsDataset(CountsDataset):
         super().__init__(filepath, metadata)
         self._counts_layer = counts_layer
 
-    def check(self) -> None:
-        if not (self.path and self.path.is_dir()):
-            super().check()
-
     def _read(self, path: Path) -> AnnData:
         return read_junctions(path, self._counts_layer)
 
@@ -107,6 +121,11 @@ class JunctionsDataset(CountsDataset):
 
 class NewJunctionsDataset(JunctionsDataset):
     _IS_QUERY = True
+
+
+class CellTableDataset(SourceDataset[pd.DataFrame | None]):
+    def load(self) -> pd.DataFrame | None:
+        return None if self.path is None else read_cell_table(self.path)
 
 
 class MarkerDataset(SourceDataset[MarkerPanel]):

@@ -16,36 +16,50 @@ from cellweave.hooks.provenance import RECORD, Provenance
 logger = logging.getLogger(__name__)
 
 OUTDATED = "outdated"
-_WORK = ".cellweave"
+WORK = ".cellweave"
 
 
 @contextmanager
-def staged_results(
-    output: Path, planned: dict[str, Provenance], *, overwrite: bool
-) -> Iterator[Path]:
-    """Yield a folder for the planned pipelines' results, which replace the old ones on success."""
-    work = output / _WORK
-    staging = work / "staging"
+def locked(output: Path) -> Iterator[None]:
     try:
-        work.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(work / "lock").acquire(blocking=False)
+        (output / WORK).mkdir(parents=True, exist_ok=True)
+        lock = FileLock(output / WORK / "lock").acquire(blocking=False)
     except Timeout:
         raise InputError(f"Another run is writing to {output}. Wait, or change output.") from None
     except OSError as error:
         raise InputError(f"The output folder {output} cannot be written: {error}") from None
     with lock:
         _publish(output)  # completes what a killed run began
-        if not overwrite:
-            _refuse_foreign_results(output, planned)
+        yield
+
+
+@contextmanager
+def staged_results(
+    output: Path, planned: dict[str, Provenance], *, overwrite: bool
+) -> Iterator[Path]:
+    """Yield a folder for the planned pipelines' results, which replace the old ones on success.
+
+    ``output`` must be ``locked``.
+    """
+    staging = output / WORK / "staging"
+    if not overwrite:
+        _refuse_foreign_results(output, planned)
+    shutil.rmtree(staging, ignore_errors=True)
+    try:
+        yield staging
+        for name, provenance in planned.items():
+            provenance.write(staging / name)
+        staging.rename(output / WORK / "complete")
+    finally:
         shutil.rmtree(staging, ignore_errors=True)
-        try:
-            yield staging
-            for name, provenance in planned.items():
-                provenance.write(staging / name)
-            staging.rename(work / "complete")
-        finally:
-            shutil.rmtree(staging, ignore_errors=True)
-        _publish(output)
+    _publish(output)
+
+
+def finish_publishing(output: Path) -> None:
+    """Before reading results: a run may have been killed while it moved them into place."""
+    if (output / WORK / "complete").exists():
+        with locked(output):
+            pass
 
 
 def _results(folder: Path) -> dict[str, Provenance]:
@@ -66,8 +80,8 @@ def _refuse_foreign_results(output: Path, planned: dict[str, Provenance]) -> Non
 
 def _publish(output: Path) -> None:
     """Move complete results into place. After a kill, calling this again finishes the move."""
-    complete = output / _WORK / "complete"
-    replaced = output / _WORK / "replaced"
+    complete = output / WORK / "complete"
+    replaced = output / WORK / "replaced"
     new, old = _results(complete), _results(output)
     for name in new.keys() | old.keys():
         if name not in new:

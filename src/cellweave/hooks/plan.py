@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,11 +13,15 @@ from cellweave.datasets.base import ResultDataset
 from cellweave.datasets.earlier import EmbeddingDataset, ReferenceDataset, StoredDataset
 from cellweave.datasets.sources import CountsDataset, SourceDataset
 from cellweave.errors import InputError
+from cellweave.hooks.output_folder import WORK, finish_publishing
 from cellweave.hooks.provenance import RECORD, Provenance
+from cellweave.inputs.reading import input_files
 from cellweave.parameters import RunParams
 
 # The input's contents count towards a fingerprint, but not where it lies.
 _NOT_IN_FINGERPRINT = {"params:input"}
+# An aligner's folder also holds these, which are large and never read.
+_UNREAD = re.compile(r"\.(bam|bai|cram|crai|sam|cloupe|f(ast)?q(\.gz)?)$|^molecule_info\.h5$", re.I)
 
 
 @dataclass(frozen=True)
@@ -42,8 +47,10 @@ def plan_run(pipeline: Pipeline, catalog: DataCatalog, params: RunParams) -> Pla
     if others:
         raise InputError("These pipelines have different demo data. Run them apart, or set input.")
     _check_unused_options(results, sources, params)
+    for folder in filter(None, [output, params.reference]):
+        finish_publishing(Path(folder))
     _check_sources(sources, written, output)
-    digests = {n: _sha256(d.path) for n, d in sources.items() if d.path and d.path.exists()}
+    digests = {n: _sha256(d.files()) for n, d in sources.items() if d.path and d.path.exists()}
     origin = _origin(sources, digests, params)
 
     steps = {
@@ -79,19 +86,27 @@ def _check_unused_options(
 
 
 def _check_sources(sources: dict[str, SourceDataset], written: set[Path], output: Path) -> None:
-    existing = {record.parent for record in output.glob(f"*/{RECORD}")}
+    replaced = written | {record.parent for record in output.glob(f"*/{RECORD}")} | {output / WORK}
     for dataset in sources.values():
-        parents = set(dataset.path.parents if dataset.path else ())
-        if isinstance(dataset, StoredDataset):
-            if parents & written:
-                raise InputError(
-                    f"Run {dataset.path.parent.name} on its own first: this run reads its results."
-                )
-        elif parents & (written | existing) and not dataset.is_rewritten:
+        if isinstance(dataset, StoredDataset) and dataset.path and dataset.path.parent in written:
             raise InputError(
-                f"{dataset.path} lies among the results that this run may replace. Change output."
+                f"Run {dataset.path.parent.name} on its own first: this run reads its results."
             )
         dataset.check()
+        if not (isinstance(dataset, StoredDataset) or dataset.is_rewritten):
+            for path in dataset.files():
+                _refuse_overlap(path.resolve(), replaced, output)
+
+
+def _refuse_overlap(source: Path, replaced: set[Path], output: Path) -> None:
+    if any(source.is_relative_to(folder) for folder in replaced):
+        raise InputError(
+            f"{source} lies among the results that this run may replace. Change output."
+        )
+    if output.is_relative_to(source):
+        raise InputError(
+            f"The output {output} would be written into the input {source}. Change output."
+        )
 
 
 def _origin(
@@ -111,7 +126,7 @@ def _origin(
         return Provenance(input=str(stored.path), input_sha256=digests[name], fingerprints={})
     origin = Provenance.read(stored.path.parent)
     if params.input not in (None, origin.input) and (
-        _sha256(Path(str(params.input))) != origin.input_sha256
+        _sha256(input_files(Path(str(params.input)))) != origin.input_sha256
     ):
         raise InputError(
             f"{stored.path} was made from {origin.input or 'the demo data'}, not from "
@@ -120,15 +135,19 @@ def _origin(
     return origin
 
 
-def _sha256(path: Path) -> str:
-    """Of a file's contents. A folder may hold alignments too, so only names and sizes count."""
-    if path.is_dir():
-        sizes = sorted(
-            (str(p.relative_to(path)), p.stat().st_size) for p in path.rglob("*") if p.is_file()
-        )
-        return hashlib.sha256(json.dumps(sizes).encode()).hexdigest()
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def _sha256(paths: list[Path]) -> str:
+    """A file's own digest, or one of the names and contents of several files and folders."""
+    first, *others = paths
+    if first.is_file() and not others:
+        with first.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    digests = [
+        (str(file.relative_to(path)), _sha256([file]))
+        for path in paths
+        for file in [path, *sorted(path.rglob("*"))]
+        if file.is_file() and not _UNREAD.search(file.name)
+    ]
+    return hashlib.sha256(json.dumps(digests).encode()).hexdigest()
 
 
 def _fingerprint(step: Pipeline, catalog: DataCatalog, digests: dict[str, str]) -> str:

@@ -5,6 +5,7 @@ from typing import Self
 
 from pydantic import BaseModel, ValidationError
 
+from cellweave.atomic import replacing
 from cellweave.errors import InputError
 
 RECORD = "run.json"
@@ -28,7 +29,8 @@ class Provenance(BaseModel):
 
     def write(self, folder: Path) -> None:
         record = self.model_copy(update={"file_sizes": _file_sizes(folder)})
-        (folder / RECORD).write_text(record.model_dump_json(indent=2), encoding="utf-8")
+        with replacing(folder / RECORD) as temporary:
+            temporary.write_text(record.model_dump_json(indent=2), encoding="utf-8")
 
     def has_input_of(self, other: Self) -> bool:
         """A file that was moved, or edited where it lies, is still the same input."""

@@ -11,10 +11,11 @@ from kedro.io import DataCatalog
 from kedro.pipeline import Pipeline
 
 from cellweave.errors import InputError
-from cellweave.hooks.output_folder import staged_results
+from cellweave.hooks.output_folder import WORK, locked, staged_results
 from cellweave.hooks.plan import plan_run
 from cellweave.hooks.tracking import tracked_run
 from cellweave.parameters import RunParams
+from cellweave.training.resume import resumable
 
 logger = logging.getLogger(__name__)
 
@@ -47,7 +48,7 @@ class RunHooks:
         source = next(iter(plan.provenance.values())).input
         with ExitStack() as stack:
             # Left in reverse, so the results are in place before anything is sent to MLflow.
-            stack.enter_context(
+            tracked = stack.enter_context(
                 tracked_run(
                     Path(run_params["project_path"]),
                     f"{name} {Path(source or 'demo').stem}",
@@ -55,6 +56,9 @@ class RunHooks:
                     plan.results.values(),
                 )
             )
+            stack.enter_context(locked(plan.output))
+            tracked.succeed(plan.output / WORK / "mlflow_run")
+            stack.enter_context(resumable(plan.output / WORK / "+".join(sorted(plan.provenance))))
             staging = stack.enter_context(
                 staged_results(plan.output, plan.provenance, overwrite=params.overwrite)
             )

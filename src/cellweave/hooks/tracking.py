@@ -1,12 +1,13 @@
 """One MLflow run for each Kedro run."""
 
+import hashlib
 import logging
 import os
 import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,12 +29,13 @@ EXPERIMENT = "cellweave"
 STORE = Path("data/mlflow/mlflow.db")
 _SHOW_AS_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 _SQLITE = "sqlite:///"
+_LONGEST_PARAMETER = 5000
 
 
 @contextmanager
 def tracked_run(
     project: Path, name: str, params: dict[str, Any], results: Iterable[ResultDataset]
-) -> Iterator[None]:
+) -> Iterator["_Run"]:
     """Open a run; afterwards log the results, or mark it as failed or interrupted."""
     try:
         run = _Run(project, name, params)
@@ -43,7 +45,7 @@ def tracked_run(
             f"to use {project / STORE}."
         ) from None
     try:
-        yield
+        yield run
     except BaseException as error:
         with run.closing("FAILED" if isinstance(error, Exception) else "KILLED"):
             run.log_failure(error)
@@ -56,9 +58,11 @@ def tracked_run(
 class _Run:
     def __init__(self, project: Path, name: str, params: dict[str, Any]) -> None:
         self.started = time.perf_counter()
+        self._marker: Path | None = None
         os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
         os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "2")
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
+        os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
         from mlflow import MlflowClient
         from mlflow.entities import Param
 
@@ -80,8 +84,16 @@ class _Run:
                     EXPERIMENT, artifacts, _SHOW_AS_TRAINING
                 )
         self.id = self.client.create_run(experiment_id, run_name=name).info.run_id
-        flat = [Param(key, str(value)) for key, value in _flatten(params).items()]
+        flat = [Param(key, self._short(key, str(value))) for key, value in _flatten(params).items()]
         self.client.log_batch(self.id, params=flat)
+
+    def succeed(self, marker: Path) -> None:
+        """Close the run that ``marker`` names, which was killed outright, and name this one."""
+        with suppress(Exception):  # that run may be in another store
+            if self.client.get_run(killed := marker.read_text()).info.status == "RUNNING":
+                self.client.set_terminated(killed, "KILLED")
+        marker.write_text(self.id)
+        self._marker = marker
 
     @contextmanager
     def closing(self, status: str) -> Iterator[None]:
@@ -100,6 +112,8 @@ class _Run:
             logger.warning("MLflow could not record all of this run: %s", error)
         else:
             logger.info("MLflow run %s: %s", self.id, status.lower())
+            if self._marker is not None:
+                self._marker.unlink(missing_ok=True)
 
     def log_result(self, dataset: ResultDataset) -> None:
         if isinstance(dataset, MetricsDataset):
@@ -118,6 +132,13 @@ class _Run:
                 path.write_bytes(error.last_good.to_bytes())
                 self.client.log_artifact(self.id, str(path))
             logger.info("The last good weights are in the MLflow run, as %s.", path.name)
+
+    def _short(self, name: str, value: str) -> str:
+        """MLflow would cut a long parameter off, so that goes to a file."""
+        if len(value) <= _LONGEST_PARAMETER:
+            return value
+        self.client.log_text(self.id, value, file := f"parameters/{name}.txt")
+        return f"{file}, SHA-256 {hashlib.sha256(value.encode()).hexdigest()}"
 
     def _log_values(self, values: dict[str, Any]) -> None:
         """Numbers become metrics, and text becomes tags."""

@@ -1,7 +1,7 @@
 """The checkpoint format: safetensors, with one JSON document in its header."""
 
 import json
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -23,10 +23,12 @@ class Checkpoint:
     model: str
     tensors: dict[str, np.ndarray]
     metadata: dict[str, Any]
+    # For messages.
+    source: str = field(default="This checkpoint", compare=False)
 
     def require_model(self, name: str) -> None:
         if self.model != name:
-            raise InputError(f"This file holds a model of class {self.model}, not {name}.")
+            raise InputError(f"{self.source} holds a model of class {self.model}, not {name}.")
 
     def to_bytes(self) -> bytes:
         header = {"format_version": FORMAT_VERSION, "model": self.model, **self.metadata}
@@ -34,16 +36,23 @@ class Checkpoint:
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
+        if not path.is_file():
+            raise InputError(f"There is no model at {path}.")
         try:
             with safe_open(path, "numpy") as file:
                 header = (file.metadata() or {}).get(_HEADER_KEY)
                 if header is None:
                     raise InputError(f"{path} is a safetensors file, but not a cellweave model.")
+                metadata = json.loads(header)
+                if (version := metadata.pop("format_version")) > FORMAT_VERSION:
+                    raise InputError(
+                        f"{path} has the newer model format {version}. Upgrade cellweave."
+                    )
                 names = file.keys()
                 tensors = {name: file.get_tensor(name) for name in names}
-        except (OSError, SafetensorError) as error:
-            raise InputError(f"{path} is not a complete cellweave model: {error}") from None
-        metadata = json.loads(header)
-        if (version := metadata.pop("format_version")) > FORMAT_VERSION:
-            raise InputError(f"{path} has the newer model format {version}. Upgrade cellweave.")
-        return cls(metadata.pop("model"), tensors, metadata)
+            return cls(metadata.pop("model"), tensors, metadata, str(path))
+        except (OSError, SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
+            raise InputError(
+                f"{path} is not a complete cellweave model: {error}. Give the {MODEL_FILE} that "
+                "cellweave wrote, or copy it again."
+            ) from None

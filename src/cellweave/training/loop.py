@@ -1,21 +1,25 @@
 """The one training loop. A model brings its parameters, its minibatches and its loss."""
 
-import math
+import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from itertools import islice
-from typing import Literal, Protocol
+from typing import Protocol
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 
 from cellweave.errors import DivergenceError
-from cellweave.training.device import seeded
+from cellweave.training.device import random_state, seeded
 from cellweave.training.optimiser import Adam
 from cellweave.training.progress import Progress
+from cellweave.training.resume import StateFile
+from cellweave.training.schedule import Schedule
+from cellweave.training.state import Course, TrainingState
+
+logger = logging.getLogger(__name__)
 
 Terms = dict[str, Tensor]
 
@@ -25,45 +29,14 @@ class Objective(Protocol):
         """Named scalar terms for these cells; the one to minimise is ``loss``."""
 
 
-@dataclass
-class Plateau:
-    """Lowers ``scale`` after more than ``patience`` checks that gain less than ``threshold``."""
-
-    factor: float
-    patience: int
-    threshold: float
-    least: float
-    scale: float = 1.0
-    _best: float = math.inf
-    _waited: int = 0
-
-    def see(self, loss: float) -> None:
-        self._waited += 1
-        if loss < self._best - self.threshold:
-            self._best, self._waited = loss, 0
-        elif self._waited > self.patience:
-            self.scale, self._waited = max(self.scale * self.factor, min(self.least, self.scale)), 0
-
-
 @dataclass(frozen=True)
-class Schedule:
-    steps: int
-    steps_per_epoch: int
-    check_every: int
-    # Until this step the objective is still changing, so held-out losses cannot be compared.
-    settled_at: int
-    patience: int
-    decay: Literal["cosine", "halving", "constant"]
-    keep_best: bool = True
-    plateau: Plateau | None = None
-
-    def rate_factor(self, step: int) -> float:
-        if self.decay == "constant":
-            return 1.0
-        if self.decay == "halving":
-            return 0.5 ** (step // (7 * self.steps_per_epoch))
-        ramp = (step + 1) / (0.05 * self.steps)
-        return min(ramp, 0.02 + 0.49 * (1 + math.cos(math.pi * step / self.steps)))
+class Data:
+    minibatches: Iterator[np.ndarray]
+    # What ``minibatches`` draws from. The objective may draw from it too.
+    rng: np.random.Generator
+    held_out: list[np.ndarray]
+    # The arrays and options that the objective reads: a saved state is resumed only with the same.
+    causes: tuple[object, ...]
 
 
 @dataclass(frozen=True)
@@ -76,47 +49,63 @@ class Outcome:
 
 
 def fit(
-    module: nn.Module,
-    optimiser: Adam,
-    objective: Objective,
-    minibatches: Iterator[np.ndarray],
-    held_out: list[np.ndarray],
-    schedule: Schedule,
+    module: nn.Module, optimiser: Adam, objective: Objective, data: Data, schedule: Schedule
 ) -> Outcome:
     """Train ``module``, and leave it with its best weights, also after divergence or Ctrl-C.
 
     Loss values are read only at checks, since each reading makes the host wait for a GPU.
     """
-    started = time.perf_counter()
+    started, device = time.perf_counter(), next(module.parameters()).device
+    state = TrainingState(module, optimiser, schedule)
+    start = [*module.state_dict().values(), random_state(device), data.rng.bit_generator.state]
+    file = StateFile([start, schedule, data.held_out, data.causes])
+    if saved := file.read():
+        state.restore(saved)
+        _skip_to(state.course, data)
+        logger.info("Resuming at step %s of %s.", f"{state.course.step:,}", f"{schedule.steps:,}")
+    course, started = state.course, started - state.course.seconds
     module.zero_grad()
-    best = _Best(module, keep_latest=not schedule.keep_best)
-    history: list[dict[str, float]] = []
-    recent: list[Tensor] = []
-    step = seen = 0
-    with closing(Progress(schedule.steps)) as progress, closing(best):
+    with closing(Progress(schedule.steps)) as progress, closing(state):
         module.train()
-        for step, cells in enumerate(islice(minibatches, schedule.steps), start=1):
-            terms = objective(cells, step - 1)
+        while not course.is_over:
+            cells, before = next(data.minibatches), data.rng.bit_generator.state
+            terms = objective(cells, course.step)
             terms["loss"].backward()
-            scale = schedule.plateau.scale if schedule.plateau else 1
-            optimiser.step(scale * schedule.rate_factor(step - 1))
-            recent.append(torch.stack(list(terms.values())).detach())
-            seen += len(cells)
-            if step % schedule.check_every and step < schedule.steps:
-                continue
+            optimiser.step(schedule.rate_factor(course.step))
+            state.recent.append(torch.stack(list(terms.values())).detach())
+            if data.rng.bit_generator.state != before:
+                course.draws[str(course.step)] = data.rng.bit_generator.state
+            course.step += 1
+            course.cells_seen += len(cells)
+            if course.step % schedule.check_every == 0 or course.step == schedule.steps:
+                row = _means("train", list(terms), state.recent, course.step, schedule)
+                row |= _validate(module, objective, data.held_out, course.step, schedule)
+                progress.show(course.step, f"loss {_judge(state, row, schedule):.4g}")
+            course.seconds = time.perf_counter() - started
+            file.save(state.to_checkpoint, is_last=course.is_over)
+    speed = course.cells_seen / course.seconds
+    return Outcome(course.history, course.step, course.best_step, course.seconds, speed)
 
-            row = _means("train", list(terms), recent, step, schedule)
-            row |= _validate(module, objective, held_out, step, schedule)
-            history.append({"step": step, "epoch": step / schedule.steps_per_epoch, **row})
-            recent = []
-            progress.show(step, f"loss {row.get('validation_loss', row['train_loss']):.4g}")
-            best.offer(step, row.get("validation_loss") if step >= schedule.settled_at else None)
-            if schedule.plateau and step >= schedule.settled_at:
-                schedule.plateau.see(row.get("validation_loss", row["train_loss"]))
-            if best.checks_since >= schedule.patience:
-                break
-    seconds = time.perf_counter() - started
-    return Outcome(history, step, best.step, seconds, seen / seconds)
+
+def _skip_to(course: Course, data: Data) -> None:
+    for step in range(course.step):
+        next(data.minibatches)
+        if str(step) in course.draws:
+            data.rng.bit_generator.state = course.draws[str(step)]
+
+
+def _judge(state: TrainingState, row: dict[str, float], schedule: Schedule) -> float:
+    """Record a check, decide whether to go on, and give the loss that is watched."""
+    course, loss = state.course, row.get("validation_loss", row["train_loss"])
+    is_settled = course.step >= schedule.settled_at
+    epoch = course.step / schedule.steps_per_epoch
+    course.history.append({"step": course.step, "epoch": epoch, **row})
+    state.recent = []
+    state.offer(row.get("validation_loss") if is_settled else None)
+    if schedule.plateau and is_settled:
+        schedule.plateau.see(loss)
+    course.is_over = course.step == schedule.steps or course.checks_since_best >= schedule.patience
+    return loss
 
 
 def _validate(
@@ -150,31 +139,3 @@ def _means(
             "Lower learning_rate and run again."
         )
     return {f"{prefix}_{n}": float(mean) for n, mean in zip(names, table.mean(0), strict=True)}
-
-
-class _Best:
-    """The weights with the lowest held-out loss; the latest ones while there is no such loss."""
-
-    def __init__(self, module: nn.Module, *, keep_latest: bool) -> None:
-        self._module, self._keep_latest = module, keep_latest
-        self.checks_since = 0
-        self._loss = math.inf
-        self._keep(0)
-
-    def offer(self, step: int, loss: float | None) -> None:
-        finite = all(weights.isfinite().all() for weights in self._module.parameters())
-        if finite and (loss is None or loss < self._loss):
-            self._loss = math.inf if loss is None else loss
-            self.checks_since = 0
-        else:
-            self.checks_since += 1
-        if finite and (self._keep_latest or not self.checks_since):
-            self._keep(step)
-
-    def close(self) -> None:
-        self._module.load_state_dict(self._state)
-        self._module.eval()
-
-    def _keep(self, step: int) -> None:
-        self._state = {name: value.clone() for name, value in self._module.state_dict().items()}
-        self.step = step

@@ -11,6 +11,11 @@ import torch
 from torch import nn
 from torch.optim.adam import adam
 
+from cellweave.limits import require_memory
+
+# Gradients, two moments, the best weights, and the state while it is being saved.
+_COPIES = 12
+
 
 @dataclass(frozen=True)
 class Group:
@@ -35,11 +40,20 @@ class Adam:
         self._clip = clip
         self._decoupled = decoupled
         self._beta2, self._eps = beta2, eps
+        all_weights = [weights for group in groups for weights in group.weights]
+        if all_weights[0].is_cpu:
+            require_memory(
+                _COPIES * sum(weights.nbytes for weights in all_weights),
+                "Training this model",
+                "Use fewer features or narrower layers",
+            )
         self._state = {
             weights: (torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(()))
-            for group in groups
-            for weights in group.weights
+            for weights in all_weights
         }
+
+    def tensors(self) -> list[torch.Tensor]:
+        return [tensor for state in self._state.values() for tensor in state]
 
     @torch.no_grad()
     def step(self, rate_factor: float) -> None:

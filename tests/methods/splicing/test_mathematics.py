@@ -12,7 +12,7 @@ from cellweave.methods.splicing.module import Covariates, SplicingModule
 from cellweave.methods.splicing.objective import loss_terms
 from cellweave.methods.splicing.pairs import Pairs
 from cellweave.methods.splicing.params import EDDISPLICEParams
-from cellweave.training.loop import Plateau
+from cellweave.training.schedule import Plateau
 
 EVENTS = np.repeat(np.arange(5), [2, 3, 1, 4, 2])
 CPU = torch.device("cpu")

@@ -12,9 +12,10 @@ from scipy.cluster.vq import kmeans2
 from cellweave.methods.hvae.module import HVAEModule
 from cellweave.methods.hvae.objective import HVAEObjective
 from cellweave.training.device import seeded
-from cellweave.training.loop import Outcome, Schedule, Terms, fit
+from cellweave.training.loop import Data, Outcome, Terms, fit
 from cellweave.training.minibatches import chunks, domain_aware, hold_out, planned_steps, shuffled
 from cellweave.training.optimiser import Adam, Group
+from cellweave.training.schedule import Schedule
 
 if TYPE_CHECKING:
     from cellweave.methods.hvae.params import HVAEParams
@@ -72,8 +73,9 @@ def fit_hvae(
         decay=params.lr_schedule,
     )
     checks = chunks(held_out, params.batch_size)
+    data = Data(minibatches, rng, checks, (counts, batches, markers, params))
     with seeded(seed, module.device):
-        return fit(module, _optimiser(module, params), loss_at, minibatches, checks, schedule)
+        return fit(module, _optimiser(module, params), loss_at, data, schedule)
 
 
 def _optimiser(module: HVAEModule, params: "HVAEParams") -> Adam:

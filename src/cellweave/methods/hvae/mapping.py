@@ -17,9 +17,10 @@ from cellweave.nn.mixture import Gaussian
 from cellweave.nn.mmd import rbf_kernel, squared_mmd
 from cellweave.nn.sparse import SparseCounts
 from cellweave.training.device import seeded
-from cellweave.training.loop import Outcome, Schedule, fit
+from cellweave.training.loop import Data, Outcome, fit
 from cellweave.training.minibatches import shuffled
 from cellweave.training.optimiser import Adam, Group
+from cellweave.training.schedule import Schedule
 
 _SAMPLE_CELLS = 1000
 _RATE = 2e-3
@@ -99,8 +100,12 @@ def map_batches(
             module,
             _optimiser(module),
             lambda cells, step: objective(cells, 1, 1),
-            shuffled(np.arange(len(batches)), size, rng),
-            [],
+            Data(
+                shuffled(np.arange(len(batches)), size, rng),
+                rng,
+                [],
+                (counts, batches, missing, markers, anchors, module.params),
+            ),
             Schedule(steps, -(-len(batches) // size), -(-steps // 20), 0, steps, "cosine"),
         )
     return Mapped(module.posterior(counts, batches).mean.numpy(), outcome)

@@ -14,10 +14,11 @@ from cellweave.methods.splicing.module import SplicingModule
 from cellweave.methods.splicing.objective import loss_terms
 from cellweave.methods.splicing.reads import Reads, cells_holding
 from cellweave.training.device import seeded
-from cellweave.training.loop import Outcome, Plateau, Schedule, Terms, fit
+from cellweave.training.loop import Data, Outcome, Terms, fit
 from cellweave.training.minibatches import chunks, planned_steps, shuffled
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.peer_arguments import Split
+from cellweave.training.schedule import Plateau, Schedule
 
 if TYPE_CHECKING:
     from cellweave.methods.splicing.params import EDDISPLICEParams
@@ -118,10 +119,13 @@ def fit_eddisplice(reads: Reads, split: Split, params: "EDDISPLICEParams", seed:
         keep_best=params.save_best,
         plateau=plateau,
     )
-    minibatches = shuffled(training, params.batch_size, np.random.default_rng(seed))
-    checks = chunks(held_out, params.batch_size)
+    rng, size = np.random.default_rng(seed), params.batch_size
+    causes = reads.counts, reads.columns, reads.categories, reads.numbers, module.events
+    data = Data(
+        shuffled(training, size, rng), rng, chunks(held_out, size), (*causes, training, params)
+    )
     with seeded(seed, module.device):
-        return fit(module, _optimiser(module, params), loss_at, minibatches, checks, schedule)
+        return fit(module, _optimiser(module, params), loss_at, data, schedule)
 
 
 @torch.no_grad()

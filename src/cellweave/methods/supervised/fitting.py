@@ -13,9 +13,10 @@ from cellweave.methods.supervised.inference import describe_training_cells, in_c
 from cellweave.methods.supervised.module import SimCLRModule
 from cellweave.nn.contrastive import nt_xent
 from cellweave.training.device import seeded
-from cellweave.training.loop import Objective, Outcome, Schedule, Terms, fit
+from cellweave.training.loop import Data, Objective, Outcome, Terms, fit
 from cellweave.training.minibatches import class_quotas, stratified, stratified_sample
 from cellweave.training.optimiser import Adam, Group
+from cellweave.training.schedule import Schedule
 
 if TYPE_CHECKING:
     from cellweave.methods.supervised.params import SimCLRParams
@@ -63,7 +64,9 @@ def fit_simclr(
             _standardise(module, counts)
         steps = _steps(classes[sample], params, params.epochs, params.max_steps)
         rate = params.learning_rate
-        outcome = _fit(module, encoder_loss, classes[sample], steps, rate, params, rng)
+        outcome = _fit(
+            module, encoder_loss, (counts, sample), classes[sample], steps, rate, params, rng
+        )
         if params.classifier_epochs:
             _fit_classifier(module, counts, classes, rng)
         describe_training_cells(module, counts, classes, batches, rng)
@@ -82,7 +85,7 @@ def _fit_classifier(
         return {"loss": cross_entropy(module.classifier(embedding[cells]), targets[cells])}
 
     steps = _steps(classes, module.params, module.params.classifier_epochs, None)
-    _fit(module.classifier, loss, classes, steps, _CLASSIFIER_RATE, module.params, rng)
+    _fit(module.classifier, loss, embedding, classes, steps, _CLASSIFIER_RATE, module.params, rng)
 
 
 def _steps(
@@ -99,6 +102,7 @@ def _steps(
 def _fit(
     part: nn.Module,
     loss: Objective,
+    inputs: object,
     classes: np.ndarray,
     steps: int,
     rate: float,
@@ -116,7 +120,9 @@ def _fit(
     )
     group = Group(list(part.parameters()), rate, params.weight_decay)
     optimiser = Adam([group], clip=_CLIP, decoupled=True, beta2=0.99)
-    return fit(part, optimiser, loss, minibatches, [], schedule)
+    return fit(
+        part, optimiser, loss, Data(minibatches, rng, [], (inputs, classes, params)), schedule
+    )
 
 
 @torch.no_grad()

@@ -10,9 +10,10 @@ from cellweave.methods.velocity.module import VELOVIModule
 from cellweave.methods.velocity.moment_table import MomentTable
 from cellweave.methods.velocity.objective import loss_terms
 from cellweave.training.device import seeded
-from cellweave.training.loop import Outcome, Schedule, Terms, fit
+from cellweave.training.loop import Data, Outcome, Terms, fit
 from cellweave.training.minibatches import chunks, hold_out, planned_steps, shuffled
 from cellweave.training.optimiser import Adam, Group
+from cellweave.training.schedule import Schedule
 
 if TYPE_CHECKING:
     from cellweave.methods.velocity.flow import Flow
@@ -58,9 +59,10 @@ def fit_velovi(
         decay="constant" if params.is_published else "cosine",
     )
     minibatches = shuffled(training, params.batch_size, rng)
-    checks = chunks(held_out, params.batch_size)
+    causes = table.unspliced, table.spliced, table.columns, training, flow, params
+    data = Data(minibatches, rng, chunks(held_out, params.batch_size), causes)
     with seeded(seed, module.device):
-        return fit(module, _optimiser(module, params), loss_at, minibatches, checks, schedule)
+        return fit(module, _optimiser(module, params), loss_at, data, schedule)
 
 
 def _optimiser(module: VELOVIModule, params: "VELOVIParams") -> Adam:

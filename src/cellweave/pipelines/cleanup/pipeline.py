@@ -7,7 +7,13 @@ from cellweave.pipelines.cleanup import nodes
 
 def create_pipeline() -> Pipeline:
     """Clean what an earlier run left in the output folder."""
-    return _cleaning("stored_embedding", "stored_cells", "stored_origin")
+    gathering = Node(
+        nodes.gather_cells,
+        ["stored_embedding", "stored_cells", "cell_table", "params:batch_key", "params:label_key"],
+        ["embedding_to_clean", "cells_to_clean"],
+        name="gather_cells",
+    )
+    return Pipeline([gathering, _cleaning("embedding_to_clean", "cells_to_clean", "stored_origin")])
 
 
 def after_hvae() -> Pipeline:
@@ -19,14 +25,8 @@ def _cleaning(embedding: str, cells: str, origin: str) -> Pipeline:
     return Pipeline(
         [
             Node(
-                nodes.gather_cells,
-                [embedding, cells, "params:batch_key", "params:label_key"],
-                ["embedding_to_clean", "cells_to_clean"],
-                name="gather_cells",
-            ),
-            Node(
                 nodes.clean_cells,
-                ["embedding_to_clean", "cells_to_clean", "params:cleanup", "params:seed"],
+                [embedding, cells, "params:cleanup", "params:seed"],
                 ["cleanup_confidence", "cleanup_filtered", "cleanup_cells"],
                 name="clean_cells",
             ),

@@ -6,11 +6,16 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.datasets.earlier import Reference
+from cellweave.inputs.cell_table import join_cell_table
 from cellweave.inputs.columns import query_keys
 from cellweave.inputs.record import RECORD
 from cellweave.methods.preprocess import report
 from cellweave.methods.preprocess.cells import MIN_CELLS, collect_cells, filter_down_to
 from cellweave.methods.preprocess.params import PreprocessParams
+
+
+def add_cell_table(adata: AnnData, table: pd.DataFrame | None) -> AnnData:
+    return adata if table is None else join_cell_table(adata, table)
 
 
 def read_cells(

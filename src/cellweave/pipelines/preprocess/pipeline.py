@@ -8,22 +8,33 @@ from cellweave.pipelines.preprocess import nodes
 _WHERE = ["params:counts_layer", "params:batch_key", "params:label_key", "params:preprocess"]
 
 
-def own_cells(pipeline: str, counts: str, reference: str) -> Node:
-    """The checks and cell filters alone, for a pipeline that has genes of its own."""
+def with_cell_table(counts: str) -> Node:
     return Node(
+        nodes.add_cell_table,
+        [counts, "cell_table"],
+        f"{counts}_with_table",
+        name=f"add_cell_table_to_{counts}",
+    )
+
+
+def own_cells(pipeline: str, counts: str, reference: str) -> Pipeline:
+    """The checks and cell filters alone, for a pipeline that has genes of its own."""
+    reading = Node(
         nodes.read_cells,
-        [counts, reference, *_WHERE],
+        [f"{counts}_with_table", reference, *_WHERE],
         [f"{pipeline}_input", f"{pipeline}_dropped_cells"],
         name=f"read_cells_for_{pipeline}",
     )
+    return Pipeline([with_cell_table(counts), reading])
 
 
 def create_pipeline() -> Pipeline:
     return Pipeline(
         [
+            with_cell_table("counts"),
             Node(
                 cells.collect_cells,
-                ["counts", *_WHERE],
+                ["counts_with_table", *_WHERE],
                 "all_cells",
                 name="find_counts",
             ),

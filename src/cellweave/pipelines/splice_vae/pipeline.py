@@ -2,6 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
+from cellweave.pipelines.preprocess.pipeline import with_cell_table
 from cellweave.pipelines.splice_vae import nodes
 
 COLUMNS = ["params:batch_key", "params:label_key", "params:sample_key"]
@@ -13,9 +14,10 @@ def create_pipeline() -> Pipeline:
     evidence = ["splice_vae_cells", "hidden_event_errors", "splice_vae_differential"]
     return Pipeline(
         [
+            with_cell_table("junctions"),
             Node(
                 nodes.find_events,
-                ["junctions", *COLUMNS, _OPTIONS],
+                ["junctions_with_table", *COLUMNS, _OPTIONS],
                 [_CELLS, "splice_vae_dropped_junctions"],
                 name="find_events",
             ),

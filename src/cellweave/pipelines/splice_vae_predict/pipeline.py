@@ -2,6 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
+from cellweave.pipelines.preprocess.pipeline import with_cell_table
 from cellweave.pipelines.splice_vae.nodes import compare_labels
 from cellweave.pipelines.splice_vae.pipeline import COLUMNS
 from cellweave.pipelines.splice_vae_predict import nodes
@@ -16,9 +17,10 @@ def _own(*names: str) -> list[str]:
 def create_pipeline() -> Pipeline:
     return Pipeline(
         [
+            with_cell_table("new_junctions"),
             Node(
                 nodes.match_events,
-                ["new_junctions", _MODEL, *COLUMNS],
+                ["new_junctions_with_table", _MODEL, *COLUMNS],
                 *_own("input"),
                 name="match_events",
             ),

@@ -2,6 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
+from cellweave.pipelines.preprocess.pipeline import with_cell_table
 from cellweave.pipelines.velocity import nodes
 from cellweave.pipelines.velocity.reading import read_layers
 
@@ -12,9 +13,10 @@ _SETTINGS = ["params:velocity", "params:seed", "params:device"]
 def create_pipeline() -> Pipeline:
     return Pipeline(
         [
+            with_cell_table("splicing_counts"),
             Node(
                 read_layers,
-                ["splicing_counts", "smoothing_embedding", *WHERE, *_SETTINGS],
+                ["splicing_counts_with_table", "smoothing_embedding", *WHERE, *_SETTINGS],
                 ["velocity_input", "velocity_dropped_cells"],
                 name="read_cells_for_velocity",
             ),

@@ -2,6 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
+from cellweave.pipelines.preprocess.pipeline import with_cell_table
 from cellweave.pipelines.velocity.pipeline import WHERE
 from cellweave.pipelines.velocity.reading import read_layers
 from cellweave.pipelines.velocity_predict import nodes
@@ -12,9 +13,10 @@ _SETTINGS = ["params:velocity_predict", "params:seed", "params:device"]
 def create_pipeline() -> Pipeline:
     return Pipeline(
         [
+            with_cell_table("new_splicing_counts"),
             Node(
                 read_layers,
-                ["new_splicing_counts", "new_smoothing_embedding", *WHERE, *_SETTINGS],
+                ["new_splicing_counts_with_table", "new_smoothing_embedding", *WHERE, *_SETTINGS],
                 ["velocity_predict_input", "velocity_predict_dropped_cells"],
                 name="read_cells_for_velocity_predict",
             ),
