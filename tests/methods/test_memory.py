@@ -1,9 +1,10 @@
 """Sparse counts stay sparse, and a dense result that cannot fit is refused before it is made."""
 
-import subprocess
 import sys
 
+import anndata as ad
 import numpy as np
+import psutil
 import pytest
 from scipy import sparse
 
@@ -50,32 +51,26 @@ def test_velocity_that_cannot_fit_is_refused_before_training(monkeypatch):
             run_nodes(pipeline, plain_cells(), reference)
 
 
-_UNDER_A_CAP = """
-import resource, anndata, numpy as np, psutil, pytest
-from scipy import sparse
-from tests.oddities import plain_cells, run_nodes, trained
-from cellweave.errors import InputError
-
-run_nodes("hvae", plain_cells(), reports=False)  # loads the libraries
-rng = np.random.default_rng(0)
-places = rng.integers(30_000, size=(20_000, 150), dtype=np.int32)
-x = sparse.csr_matrix((np.ones(places.size, np.float32), places.ravel(), np.arange(20_001) * 150))
-adata = anndata.AnnData(x, {"batch": np.arange(20_000) % 2, "label": np.arange(20_000) % 3})
-adata.X.data[::7] = rng.integers(1, 30, len(adata.X.data[::7]))
-adata.layers.update(spliced=x, unspliced=x)
-
-cap = psutil.Process().memory_info().vms + 900_000_000
-resource.setrlimit(resource.RLIMIT_AS, (cap, cap))
-assert len(run_nodes("hvae", adata, reports=False)["hvae_embedding"]["embedding"]) == 20_000
-with pytest.raises(InputError, match="Velocity for 20,000 cells .* GB of memory"):
-    run_nodes("velocity", adata, velocity={"n_top_genes": 30_000})
-"""
+@pytest.fixture
+def memory_cap():
+    """900 MB beyond what the process has once its libraries are loaded."""
+    run_nodes("hvae", plain_cells(), reports=False)
+    process = psutil.Process()
+    before = process.rlimit(psutil.RLIMIT_AS)
+    process.rlimit(psutil.RLIMIT_AS, (process.memory_info().vms + 900_000_000, before[1]))
+    yield
+    process.rlimit(psutil.RLIMIT_AS, before)
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="needs a limit on the address space")
-def test_counts_that_would_take_2_gb_dense_are_modelled_in_under_1(project):
-    done = subprocess.run([sys.executable, "-c", _UNDER_A_CAP], cwd=project, capture_output=True)
-    assert done.returncode == 0, done.stderr.decode()
+def test_counts_that_would_take_2_gb_dense_are_modelled_in_under_1(memory_cap):
+    rng, rows = np.random.default_rng(0), np.arange(20_000)
+    places = np.repeat(rows, 150), rng.integers(30_000, size=150 * len(rows))
+    x = sparse.csr_matrix((rng.geometric(0.3, len(places[0])).astype(np.float32), places))
+    adata = ad.AnnData(x, {"batch": rows % 2}, layers={"spliced": x, "unspliced": x})
+    assert len(run_nodes("hvae", adata, reports=False)["hvae_embedding"]["embedding"]) == 20_000
+    with pytest.raises(InputError, match=r"Velocity for 20,000 cells .* GB of memory"):
+        run_nodes("velocity", adata, velocity={"n_top_genes": 30_000})
 
 
 @pytest.mark.parametrize("name", ["hvae", "supervised"])

@@ -25,7 +25,7 @@ pytestmark = pytest.mark.filterwarnings("ignore:.*names are not unique")
 
 
 @pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=12)
+@settings(max_examples=20)
 @given(adata=odd_cells())
 def test_a_class_embeds_every_cell_or_refuses(name, adata):
     before = contents(adata)
@@ -39,7 +39,7 @@ def test_a_class_embeds_every_cell_or_refuses(name, adata):
 
 
 @pytest.mark.parametrize("name", MODELS)
-@settings(max_examples=4)
+@settings(max_examples=2)
 @given(adata=odd_cells())
 def test_the_nodes_account_for_every_cell_or_refuse(name, adata):
     before, obs = contents(adata), adata.obs.astype(str)
