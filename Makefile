@@ -4,7 +4,7 @@ export MLFLOW_DISABLE_TELEMETRY := true
 export KEDRO_DISABLE_TELEMETRY := true
 MLFLOW_TRACKING_URI ?= sqlite:///$(CURDIR)/data/mlflow/mlflow.db
 
-.PHONY: install demo test lint mlflow viz bench constraints
+.PHONY: install demo test test-slow lint mlflow viz bench constraints
 
 install: .venv/.with-dev
 
@@ -19,7 +19,10 @@ demo: install
 	@echo "Reports:" && ls data/runs/demo-*/*/report.html
 
 test: install
-	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 --dist loadfile -m "not slow"
+
+test-slow: install
+	OMP_NUM_THREADS=1 $(BIN)/pytest --numprocesses 2 -m slow
 
 lint: install
 	$(BIN)/ruff check .

@@ -10,14 +10,16 @@ if TYPE_CHECKING:
     from cellweave.methods.supervised.model import SimCLR
     from cellweave.methods.velocity.model import VELOVI
     from cellweave.training.resume import resumable
+    from cellweave.training.team import on_devices
 
-__all__ = ["EDDISPLICE", "HVAE", "VELOVI", "SimCLR", "read", "resumable"]
+__all__ = ["EDDISPLICE", "HVAE", "VELOVI", "SimCLR", "on_devices", "read", "resumable"]
 
 _MODULES = {
     "EDDISPLICE": "methods.splicing.model",
     "HVAE": "methods.hvae.model",
     "SimCLR": "methods.supervised.model",
     "VELOVI": "methods.velocity.model",
+    "on_devices": "training.team",
     "read": "inputs.reading",
     "resumable": "training.resume",
 }

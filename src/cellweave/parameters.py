@@ -36,6 +36,7 @@ class RunParams(Options):
     preset: Annotated[str | None, BeforeValidator(preset_name)] = None
     seed: int = Field(default=DEFAULT_SEED, ge=0, lt=2**32)
     device: Text = "auto"
+    devices: int = Field(default=1, ge=1, le=64)
     preprocess: PreprocessParams = PreprocessParams()
     hvae: HVAEParams = HVAEParams()
     cleanup: CleanupParams = CleanupParams()

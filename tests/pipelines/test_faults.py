@@ -94,6 +94,7 @@ def results(output):
     return dict.fromkeys(files) | same | {name: v.tobytes() for name, v in weights.items()}
 
 
+@pytest.mark.slow
 def test_twenty_kills_leave_whole_results_and_the_run_ends_as_an_unbroken_one(
     start, output, tmp_path, tracker
 ):

@@ -2,6 +2,7 @@
 
 import atexit
 import logging
+import os
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -10,6 +11,7 @@ from kedro.framework.hooks import hook_impl
 from kedro.io import DataCatalog
 from kedro.pipeline import Pipeline
 
+import cellweave
 from cellweave.errors import InputError
 from cellweave.hooks.output_folder import WORK, locked, staged_results
 from cellweave.hooks.plan import plan_run
@@ -43,28 +45,40 @@ class RunHooks:
         self._abandon(KeyboardInterrupt())
         _check_run_options(run_params)
         params = RunParams.parse(catalog.load("parameters"))
+        with ExitStack() as stack:
+            if params.devices > 1 or "LOCAL_RANK" in os.environ:
+                stack.enter_context(cellweave.on_devices(params.devices, params.device))
+            self._start(run_params, params, pipeline, catalog, stack)
+            self._open = stack.pop_all()
+
+    def _start(
+        self,
+        run_params: dict[str, Any],
+        params: RunParams,
+        pipeline: Pipeline,
+        catalog: DataCatalog,
+        stack: ExitStack,
+    ) -> None:
         plan = plan_run(pipeline, catalog, params)
         name = "+".join(run_params["pipeline_names"] or ["default"])
         source = next(iter(plan.provenance.values())).input
-        with ExitStack() as stack:
-            # Left in reverse, so the results are in place before anything is sent to MLflow.
-            tracked = stack.enter_context(
-                tracked_run(
-                    Path(run_params["project_path"]),
-                    f"{name} {Path(source or 'demo').stem}",
-                    {"pipeline": name, **params.model_dump(), "output": str(plan.output)},
-                    plan.results.values(),
-                )
+        # Left in reverse, so the results are in place before anything is sent to MLflow.
+        tracked = stack.enter_context(
+            tracked_run(
+                Path(run_params["project_path"]),
+                f"{name} {Path(source or 'demo').stem}",
+                {"pipeline": name, **params.model_dump(), "output": str(plan.output)},
+                plan.results.values(),
             )
-            stack.enter_context(locked(plan.output))
-            tracked.succeed(plan.output / WORK / "mlflow_run")
-            stack.enter_context(resumable(plan.output / WORK / "+".join(sorted(plan.provenance))))
-            staging = stack.enter_context(
-                staged_results(plan.output, plan.provenance, overwrite=params.overwrite)
-            )
-            for dataset in plan.results.values():
-                stack.enter_context(dataset.staged_in(staging))
-            self._open = stack.pop_all()
+        )
+        stack.enter_context(locked(plan.output))
+        tracked.succeed(plan.output / WORK / "mlflow_run")
+        stack.enter_context(resumable(plan.output / WORK / "+".join(sorted(plan.provenance))))
+        staging = stack.enter_context(
+            staged_results(plan.output, plan.provenance, overwrite=params.overwrite)
+        )
+        for dataset in plan.results.values():
+            stack.enter_context(dataset.staged_in(staging))
         self._reports = [d.final_path for n, d in plan.results.items() if n.endswith("_report")]
 
     @hook_impl

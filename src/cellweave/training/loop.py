@@ -17,7 +17,9 @@ from cellweave.training.optimiser import Adam
 from cellweave.training.progress import Progress
 from cellweave.training.resume import StateFile
 from cellweave.training.schedule import Schedule
+from cellweave.training.sharding import follow_leader, sharded
 from cellweave.training.state import Course, TrainingState
+from cellweave.training.team import from_leader, team
 
 logger = logging.getLogger(__name__)
 
@@ -58,8 +60,10 @@ def fit(
     started, device = time.perf_counter(), next(module.parameters()).device
     state = TrainingState(module, optimiser, schedule)
     start = [*module.state_dict().values(), random_state(device), data.rng.bit_generator.state]
-    file = StateFile([start, schedule, data.held_out, data.causes])
-    if saved := file.read():
+    file = StateFile([start, team.size, schedule, data.held_out, data.causes])
+    # Read before any step is skipped, so that it is the same in a resumed fit.
+    training = sharded(module, objective, data.rng.bit_generator.state["state"]["state"])
+    if saved := from_leader(file.read()):
         state.restore(saved)
         _skip_to(state.course, data)
         logger.info("Resuming at step %s of %s.", f"{state.course.step:,}", f"{schedule.steps:,}")
@@ -69,7 +73,7 @@ def fit(
         module.train()
         while not course.is_over:
             cells, before = next(data.minibatches), data.rng.bit_generator.state
-            terms = objective(cells, course.step)
+            terms = training(cells, course.step)
             terms["loss"].backward()
             optimiser.step(schedule.rate_factor(course.step))
             state.recent.append(torch.stack(list(terms.values())).detach())
@@ -78,9 +82,13 @@ def fit(
             course.step += 1
             course.cells_seen += len(cells)
             if course.step % schedule.check_every == 0 or course.step == schedule.steps:
-                row = _means("train", list(terms), state.recent, course.step, schedule)
-                row |= _validate(module, objective, data.held_out, course.step, schedule)
-                progress.show(course.step, f"loss {_judge(state, row, schedule):.4g}")
+                row: dict[str, float] = {}
+                if team.rank == 0:
+                    row |= _means("train", list(terms), state.recent, course.step, schedule)
+                    row |= _validate(module, objective, data.held_out, course.step, schedule)
+                follow_leader(module)
+                loss = _judge(state, from_leader(row), schedule)
+                progress.show(course.step, f"loss {loss:.4g}")
             course.seconds = time.perf_counter() - started
             file.save(state.to_checkpoint, is_last=course.is_over)
     speed = course.cells_seen / course.seconds

@@ -39,7 +39,9 @@ def training_arguments(
     if isinstance(cards, list) and len(cards) == 1:
         device = f"cuda:{cards[0]}"
     elif cards not in ("auto", 1):
-        raise InputError(f"Training uses one device, not devices={cards!r}.")
+        raise InputError(
+            f"For devices={cards!r}, train inside: with cellweave.on_devices(<number>)."
+        )
     if (parts := options.pop("external_indexing", None)) is None:
         return device, None, options
     held_out = parts[1] if len(parts) > 1 and parts[1] is not None else []

@@ -4,6 +4,8 @@ import logging
 import sys
 import time
 
+from cellweave.training.team import team
+
 logger = logging.getLogger(__name__)
 
 _BAR_WIDTH = 30
@@ -16,7 +18,7 @@ class Progress:
     def __init__(self, total: int) -> None:
         self._total = total
         self._logged, self._logged_at = 0, time.monotonic()
-        self._on_terminal = sys.stderr is not None and sys.stderr.isatty()
+        self._on_terminal = sys.stderr is not None and sys.stderr.isatty() and team.rank == 0
 
     def show(self, done: int, status: str) -> None:
         text = f"step {done:,} of {self._total:,}, {status}"
@@ -25,7 +27,7 @@ class Progress:
             print(f"\r[{bar:<{_BAR_WIDTH}}] {text}  ", end="", file=sys.stderr, flush=True)
             return
         part, now = _LOG_LINES * done // self._total, time.monotonic()
-        if part > self._logged and now > self._logged_at + _QUIET_SECONDS:
+        if team.rank == 0 and part > self._logged and now > self._logged_at + _QUIET_SECONDS:
             self._logged, self._logged_at = part, now
             logger.info("Training: %s", text)
 

@@ -16,6 +16,7 @@ from cellweave.training.loop import Data, Outcome, Terms, fit
 from cellweave.training.minibatches import chunks, domain_aware, hold_out, planned_steps, shuffled
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
+from cellweave.training.team import shared
 
 if TYPE_CHECKING:
     from cellweave.methods.hvae.params import HVAEParams
@@ -31,6 +32,7 @@ def step_budget(n_cells: int) -> int:
     return max(300, round(20 * n_cells**0.4))
 
 
+@shared
 def fit_hvae(
     module: HVAEModule,
     counts: sparse.csr_matrix,

@@ -21,6 +21,7 @@ from cellweave.training.loop import Data, Outcome, fit
 from cellweave.training.minibatches import shuffled
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
+from cellweave.training.team import shared
 
 _SAMPLE_CELLS = 1000
 _RATE = 2e-3
@@ -71,6 +72,7 @@ class QueryModule(HVAEModule):
         return self.input_mean + self.input_shift.index_select(0, batches)
 
 
+@shared
 def map_batches(
     reference: HVAEModule,
     counts: sparse.csr_matrix,

@@ -19,6 +19,7 @@ from cellweave.training.minibatches import chunks, planned_steps, shuffled
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.peer_arguments import Split
 from cellweave.training.schedule import Plateau, Schedule
+from cellweave.training.team import shared
 
 if TYPE_CHECKING:
     from cellweave.methods.splicing.params import EDDISPLICEParams
@@ -89,6 +90,7 @@ def _leading_axes(
     return np.pad(axes, [(0, 0), (0, rank)])[:, :rank], np.pad(spreads, (0, rank))[:rank]
 
 
+@shared
 def fit_eddisplice(reads: Reads, split: Split, params: "EDDISPLICEParams", seed: int) -> Outcome:
     module, (training, held_out) = reads.module, split
     per_epoch = math.ceil(len(training) / params.batch_size)

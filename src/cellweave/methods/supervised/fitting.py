@@ -17,6 +17,7 @@ from cellweave.training.loop import Data, Objective, Outcome, Terms, fit
 from cellweave.training.minibatches import class_quotas, stratified, stratified_sample
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
+from cellweave.training.team import shared
 
 if TYPE_CHECKING:
     from cellweave.methods.supervised.params import SimCLRParams
@@ -38,6 +39,7 @@ def supervised_nt_xent(embedding: Tensor, classes: Tensor, temperature: float) -
     return nt_xent(embedding, alike / alike.sum(1, keepdim=True).clamp(min=1), others, temperature)
 
 
+@shared
 def fit_simclr(
     module: SimCLRModule,
     counts: sparse.csr_matrix,

@@ -14,6 +14,7 @@ from cellweave.training.loop import Data, Outcome, Terms, fit
 from cellweave.training.minibatches import chunks, hold_out, planned_steps, shuffled
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
+from cellweave.training.team import shared
 
 if TYPE_CHECKING:
     from cellweave.methods.velocity.flow import Flow
@@ -28,6 +29,7 @@ def step_budget(n_cells: int) -> int:
     return max(400, round(54 * n_cells**0.25))
 
 
+@shared
 def fit_velovi(
     table: MomentTable,
     flow: "Flow | None",
