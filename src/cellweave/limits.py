@@ -9,6 +9,10 @@ MAX_CELLS = 200_000_000
 MAX_FEATURES = 5_000_000
 # Of batches, of samples and of classes.
 MAX_CATEGORIES = 2000
+# A count matrix beyond this is streamed from disk.
+MAX_HELD_BYTES = 1e9
+# A run makes a few passing copies of what it holds.
+_HELD_SHARE = 1 / 8
 
 
 def require_shape(n_cells: int, n_features: int, source: object) -> None:
@@ -30,6 +34,10 @@ def require_memory(n_bytes: float, job: str, cure: str = "Use fewer cells") -> N
             f"{job} needs about {n_bytes / 1e9:,.1f} GB of memory, and {free / 1e9:,.1f} GB is "
             f"free. {cure}, or run it with more memory."
         )
+
+
+def is_too_large_to_hold(n_bytes: float) -> bool:
+    return n_bytes > min(MAX_HELD_BYTES, _HELD_SHARE * free_memory())
 
 
 def free_memory() -> int:

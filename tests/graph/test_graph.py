@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from cellweave.graph.clusters import leiden, umap_weights
 from cellweave.graph.maps import tsne_map
-from cellweave.graph.neighbours import find_neighbours
+from cellweave.graph.neighbours import approximate_neighbours, exact_neighbours, find_neighbours
 
 
 def test_edge_weights_are_scanpys():
@@ -50,3 +50,27 @@ def test_any_handful_of_points_has_a_map(shape):
     mapped = tsne_map(points, 0)
     assert mapped.shape == (shape[0], 2)
     assert np.isfinite(mapped).all()
+
+
+@pytest.mark.parametrize("of_others", [False, True])
+def test_the_approximate_index_finds_nearly_all_neighbours_every_time(of_others):
+    rng = np.random.default_rng(0)
+    points, others = rng.normal(size=(2, 2000, 20)) + 4 * rng.integers(3, size=(2, 2000, 1))
+    queries = others if of_others else None
+    found, exact = (
+        approximate_neighbours(points, 15, queries),
+        exact_neighbours(points, 15, queries),
+    )
+    assert (found.indices[:, :, None] == exact.indices[:, None]).any(2).mean() > 0.97
+    gaps = points[found.indices] - (others if of_others else points)[:, None]
+    np.testing.assert_allclose(found.distances, np.linalg.norm(gaps, axis=2), rtol=1e-4)
+    np.testing.assert_array_equal(
+        approximate_neighbours(points, 15, queries).indices, found.indices
+    )
+
+
+def test_identical_points_all_get_approximate_neighbours():
+    found = approximate_neighbours(np.repeat(np.eye(3), 500, axis=0), 60)
+    assert found.indices.shape == (1500, 60)
+    assert (found.indices != np.arange(1500)[:, None]).all()
+    assert np.isfinite(found.distances).all()

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from cellweave.errors import InputError
-from cellweave.inputs import junction_chunks
+from cellweave.inputs import row_chunks
 from cellweave.inputs.junctions import (
     COUNTS_LAYER,
     EVENT,
@@ -26,8 +26,8 @@ FORMS = [np.asarray, sparse.csr_matrix, sparse.csc_matrix, sparse.csr_array]
 @pytest.fixture(autouse=True, scope="module")
 def small_chunks():
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(junction_chunks, "_CHUNK_PAIRS", 10)
-        patch.setattr(junction_chunks, "_BAND_ENTRIES", 4)
+        patch.setattr(row_chunks, "_CHUNK_PAIRS", 10)
+        patch.setattr(row_chunks, "_BAND_ENTRIES", 4)
         yield
 
 

@@ -281,7 +281,7 @@ def test_small_files_that_declare_too_much_are_refused_under_a_memory_cap(tmp_pa
         file["X"].attrs["shape"] = (10**12, 4)
     with h5py.File(tmp_path / "entries.h5ad", "a") as file:
         del file["X/data"]
-        file.create_dataset("X/data", (5 * 10**8,), "f4", chunks=True)
+        file.create_dataset("X/data", (10**14,), "f4", chunks=True)
     with h5py.File(tmp_path / "entries.h5", "w") as file:
         file["matrix/shape"], file["matrix/barcodes"], file["matrix/indptr"] = [4, 3], [1], [0]
         file.create_dataset("matrix/data", (10**12,), "i4", chunks=True)
@@ -295,4 +295,4 @@ def test_small_files_that_declare_too_much_are_refused_under_a_memory_cap(tmp_pa
     command = [sys.executable, "-c", UNDER_A_CAP, *paths]
     lines = subprocess.check_output(command, text=True, timeout=60).splitlines()
     for path, line in zip([*paths, paths[0]], lines, strict=True):
-        assert ("declares 1,000,000,000,000" if path.stem == "cells" else "GB of memory") in line
+        assert ("declares 1,000,000,000,000" if path.stem == "cells" else " GB ") in line

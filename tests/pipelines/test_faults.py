@@ -174,7 +174,7 @@ base.replacing = replacing
         said = start("seed=1", limited.format(file=file, size=size)).finish(1)
         assert f"{file} cannot be written" in said and "File too large" in said
         assert {p: d for p, d in snapshot(output).items() if ".cellweave" not in p.parts} == before
-    assert "Resuming at step 60 of 60" in start("seed=1").finish()
+    assert "Resuming at step 60." in start("seed=1").finish()
 
 
 def test_a_job_beyond_a_memory_cap_is_refused(start):

@@ -4,14 +4,17 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from anndata import AnnData
 
 from cellweave.datasets.results import read_npz
 from cellweave.datasets.sources import SourceDataset, T
 from cellweave.errors import InputError, listing
-from cellweave.hooks.provenance import Provenance
-from cellweave.inputs.h5ad import read_h5ad
-from cellweave.inputs.record import Arrays
+from cellweave.hooks.provenance import Provenance, sha256_of
+from cellweave.inputs.counts import find_counts
+from cellweave.inputs.h5ad import INPUT_ROWS, read_h5ad
+from cellweave.inputs.reading import input_files, read_counts
+from cellweave.inputs.record import RECORD, Arrays, assemble
 from cellweave.training.checkpoint import MODEL_FILE, Checkpoint
 
 _EMBEDDING = "embedding.npz"
@@ -121,7 +124,19 @@ class OriginDataset(StoredDataset[str | None]):
 
 
 class EmbeddedCellsDataset(StoredDataset[AnnData | None]):
-    """The ``cells.h5ad`` beside an embedding, if there is one."""
+    """The ``cells.h5ad`` beside an embedding, if there is one, with its streamed counts."""
 
     def load(self) -> AnnData | None:
-        return read_h5ad(self.path) if self.path.exists() else None
+        cells = read_h5ad(self.path) if self.path.exists() else None
+        if cells is None or INPUT_ROWS not in cells.uns.get(RECORD, {}):
+            return cells
+        origin, record = Provenance.read(self.path.parent), cells.uns[RECORD]
+        source = Path(str(origin.input))
+        if not source.exists() or sha256_of(input_files(source)) != origin.input_sha256:
+            raise InputError(
+                f"The counts of {self.path} are in {source}, which has moved or changed. Put it "
+                f"back, or run {self.path.parent.name} again."
+            )
+        counts = find_counts(read_counts(source), record["counts_slot"], check=False).matrix
+        kept = np.isin(np.arange(counts.shape[0]), record.pop(INPUT_ROWS))
+        return assemble(counts[kept], cells.obs, cells.var, dict(cells.obsm), record)

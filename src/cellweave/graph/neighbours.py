@@ -3,8 +3,14 @@
 from typing import NamedTuple
 
 import numpy as np
+from joblib import cpu_count
 from scipy import sparse
 from sklearn.neighbors import NearestNeighbors
+
+# Up to about 20,000 cells, an exact search takes seconds.
+_EXACT_PAIRS = 4e8
+_FEW_POINTS = 5000
+_CANDIDATES = 64
 
 
 class Neighbours(NamedTuple):
@@ -25,10 +31,37 @@ class Neighbours(NamedTuple):
 
 def find_neighbours(points: np.ndarray, k: int, queries: np.ndarray | None = None) -> Neighbours:
     """The ``k`` nearest points to each query, or to each point; all of them if there are fewer."""
-    search = NearestNeighbors(
-        n_neighbors=min(k, len(points) - (queries is None)), algorithm="brute"
-    )
+    k = min(k, len(points) - (queries is None))
+    n_queries = len(points if queries is None else queries)
+    if len(points) > _FEW_POINTS and len(points) * n_queries > _EXACT_PAIRS:
+        return approximate_neighbours(points, k, queries)
+    return exact_neighbours(points, k, queries)
+
+
+def exact_neighbours(points: np.ndarray, k: int, queries: np.ndarray | None = None) -> Neighbours:
+    search = NearestNeighbors(n_neighbors=k, algorithm="brute")
     return Neighbours(*search.fit(points).kneighbors(queries))
+
+
+def approximate_neighbours(
+    points: np.ndarray, k: int, queries: np.ndarray | None = None
+) -> Neighbours:
+    """From a graph index (HNSW). One thread builds it, so that it is the same every time."""
+    from usearch.index import Index
+
+    index = Index(ndim=points.shape[1], metric="l2sq", dtype="f32", expansion_search=_CANDIDATES)
+    index.add(np.arange(len(points)), points.astype(np.float32), threads=1)
+    asked, width = (points, k + 1) if queries is None else (queries, k)
+    found = index.search(asked.astype(np.float32), width, threads=cpu_count())
+    distances, indices = np.sqrt(found.distances), found.keys.astype(np.intp)
+    # Among many identical points, the graph can fall apart.
+    if len(short := np.flatnonzero(found.counts < width)):
+        distances[short], indices[short] = exact_neighbours(points, width, asked[short])
+    if queries is None:
+        others = indices != np.arange(len(points))[:, None]
+        others[:, -1] &= ~others.all(1)
+        distances, indices = (values[others].reshape(-1, k) for values in (distances, indices))
+    return Neighbours(distances, indices)
 
 
 def nearest_neighbours(points: np.ndarray, k: int) -> np.ndarray:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,14 +13,12 @@ from cellweave.datasets.earlier import EmbeddingDataset, ReferenceDataset, Store
 from cellweave.datasets.sources import CountsDataset, SourceDataset
 from cellweave.errors import InputError
 from cellweave.hooks.output_folder import WORK, finish_publishing
-from cellweave.hooks.provenance import RECORD, Provenance
+from cellweave.hooks.provenance import RECORD, Provenance, sha256_of
 from cellweave.inputs.reading import input_files
 from cellweave.parameters import RunParams
 
 # The input's contents count towards a fingerprint, but not where it lies.
 _NOT_IN_FINGERPRINT = {"params:input"}
-# An aligner's folder also holds these, which are large and never read.
-_UNREAD = re.compile(r"\.(bam|bai|cram|crai|sam|cloupe|f(ast)?q(\.gz)?)$|^molecule_info\.h5$", re.I)
 
 
 @dataclass(frozen=True)
@@ -50,7 +47,7 @@ def plan_run(pipeline: Pipeline, catalog: DataCatalog, params: RunParams) -> Pla
     for folder in filter(None, [output, params.reference]):
         finish_publishing(Path(folder))
     _check_sources(sources, written, output)
-    digests = {n: _sha256(d.files()) for n, d in sources.items() if d.path and d.path.exists()}
+    digests = {n: sha256_of(d.files()) for n, d in sources.items() if d.path and d.path.exists()}
     origin = _origin(sources, digests, params)
 
     steps = {
@@ -126,28 +123,13 @@ def _origin(
         return Provenance(input=str(stored.path), input_sha256=digests[name], fingerprints={})
     origin = Provenance.read(stored.path.parent)
     if params.input not in (None, origin.input) and (
-        _sha256(input_files(Path(str(params.input)))) != origin.input_sha256
+        sha256_of(input_files(Path(str(params.input)))) != origin.input_sha256
     ):
         raise InputError(
             f"{stored.path} was made from {origin.input or 'the demo data'}, not from "
             f"{params.input}. Leave out input, or change output."
         )
     return origin
-
-
-def _sha256(paths: list[Path]) -> str:
-    """A file's own digest, or one of the names and contents of several files and folders."""
-    first, *others = paths
-    if first.is_file() and not others:
-        with first.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    digests = [
-        (str(file.relative_to(path)), _sha256([file]))
-        for path in paths
-        for file in [path, *sorted(path.rglob("*"))]
-        if file.is_file() and not _UNREAD.search(file.name)
-    ]
-    return hashlib.sha256(json.dumps(digests).encode()).hexdigest()
 
 
 def _fingerprint(step: Pipeline, catalog: DataCatalog, digests: dict[str, str]) -> str:

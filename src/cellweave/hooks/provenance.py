@@ -1,5 +1,8 @@
 """``run.json``: what a pipeline's results were made from."""
 
+import hashlib
+import json
+import re
 from pathlib import Path
 from typing import Self
 
@@ -9,6 +12,8 @@ from cellweave.atomic import replacing
 from cellweave.errors import InputError
 
 RECORD = "run.json"
+# An aligner's folder also holds these, which are large and never read.
+_UNREAD = re.compile(r"\.(bam|bai|cram|crai|sam|cloupe|f(ast)?q(\.gz)?)$|^molecule_info\.h5$", re.I)
 
 
 class Provenance(BaseModel):
@@ -46,6 +51,21 @@ class Provenance(BaseModel):
     def gives_way_to(self, new: Self, folder: Path) -> bool:
         """Whether ``folder`` may go: it can be made again, and holds nothing of the user's."""
         return self.input_sha256 == new.input_sha256 and self.file_sizes == _file_sizes(folder)
+
+
+def sha256_of(paths: list[Path]) -> str:
+    """A file's own digest, or one of the names and contents of several files and folders."""
+    first, *others = paths
+    if first.is_file() and not others:
+        with first.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    digests = [
+        (str(file.relative_to(path)), sha256_of([file]))
+        for path in paths
+        for file in [path, *sorted(path.rglob("*"))]
+        if file.is_file() and not _UNREAD.search(file.name)
+    ]
+    return hashlib.sha256(json.dumps(digests).encode()).hexdigest()
 
 
 def _file_sizes(folder: Path) -> dict[str, int]:

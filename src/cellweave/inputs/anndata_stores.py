@@ -11,6 +11,7 @@ from scipy import sparse
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.declared import declared_bytes, is_group, require_anndata_shapes
+from cellweave.inputs.stored_matrices import is_large, stream
 from cellweave.inputs.unreadable import reading
 from cellweave.limits import require_memory
 
@@ -30,26 +31,36 @@ def open_zarr(path: Path) -> Any:
     return zarr.open_group(path, mode="r")
 
 
-def read_zarr(path: Path) -> AnnData:
+def read_zarr(path: Path, *, may_stream: bool = False) -> AnnData:
     with reading(path, "a zarr store"):
-        return read_store(open_zarr(path), path)
+        return read_store(open_zarr(path), path, may_stream=may_stream)
 
 
-def read_store(root: Any, path: Path) -> AnnData:
+def read_store(root: Any, path: Path, *, may_stream: bool = False) -> AnnData:
+    """With ``may_stream``, a large matrix becomes ``StreamedCounts``."""
     if "mod" in root or "obs" not in root or "var" not in root:
         raise InputError(
             f"{path} does not hold one AnnData: its elements are {listing(root)}. "
             "Save the gene counts with anndata's write_h5ad."
         )
     require_anndata_shapes(root, path)
-    require_memory(declared_bytes(root), f"Reading {path}")
-    layers = {key: _needed(root, f"layers/{key}", path) for key in root.get("layers", {})}
+    keys = ["X", "raw/X", "raw.X", *(f"layers/{key}" for key in root.get("layers", {}))]
+    large = [key for key in keys if may_stream and key in root and is_large(root[key])]
+    held_bytes = declared_bytes(root) - sum(declared_bytes(root[key]) for key in large)
+    require_memory(held_bytes, f"Reading {path}")
+
+    def matrix(key: str) -> Any:
+        if key not in large:
+            return _needed(root, key, path)
+        with reading(path, f"AnnData, because of its element {key!r}"):
+            return stream(root[key], path)
+
+    layers = {key: matrix(f"layers/{key}") for key in root.get("layers", {})}
     obs, var = read_frame(root, "obs", path), read_frame(root, "var", path)
-    adata = AnnData(_needed(root, "X", path) if "X" in root else None, obs, var, layers=layers)
+    adata = AnnData(matrix("X") if "X" in root else None, obs, var, layers=layers)
     for raw in ("raw/", "raw."):
         if f"{raw}X" in root:
-            counts = _needed(root, f"{raw}X", path)
-            adata.raw = AnnData(counts, var=read_frame(root, f"{raw}var", path))
+            adata.raw = AnnData(matrix(f"{raw}X"), var=read_frame(root, f"{raw}var", path))
     if unread := [name for slot in _OPTIONAL_SLOTS for name in _fill(adata, root, slot)]:
         adata.uns[UNREAD] = unread
     return adata

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
+from cellweave.inputs.streamed import Matrix, StreamedCounts, blocks_of
+
 _SAMPLE_CELLS = 1000
 _LARGEST_LOG = 25
 _LARGEST_COUNT = 1e9
@@ -13,33 +15,34 @@ _EXACT_IN_FLOAT32 = 2**24
 _TELLING_SHARE = 0.05
 
 
-def invalid_values(
-    matrix: sparse.csr_matrix, cells: Sequence[str], genes: Sequence[str]
-) -> str | None:
+def invalid_values(matrix: Matrix, cells: Sequence[str], genes: Sequence[str]) -> str | None:
     """Describe a value that no count can have, if there is one."""
     if not matrix.nnz:
         return "holds only zeros"
-    for flawed, kind in [
-        (~np.isfinite(matrix.data), "NaN or infinite values"),
-        (matrix.data < 0, "negative values, as scaled data does"),
-        (matrix.data > _LARGEST_COUNT, "values too large for counts"),
-    ]:
-        if flawed.any():
-            entry = flawed.argmax()
-            cell = cells[int(np.searchsorted(matrix.indptr, entry, side="right")) - 1]
-            gene = genes[matrix.indices[entry]]
-            return f"holds {kind} ({matrix.data[entry]:g} in cell {cell!r}, gene {gene!r})"
+    first_row = 0
+    for block in blocks_of(matrix):
+        values = block.data
+        # NaN fails the comparisons too.
+        if len(values) and not (values.min() >= 0 and values.max() <= np.float64(_LARGEST_COUNT)):
+            flaws = {
+                "NaN or infinite values": ~np.isfinite(values),
+                "negative values, as scaled data does": values < 0,
+                "values too large for counts": values > _LARGEST_COUNT,
+            }
+            kind, entry = next((kind, at.argmax()) for kind, at in flaws.items() if at.any())
+            cell = cells[first_row + int(np.searchsorted(block.indptr, entry, side="right")) - 1]
+            gene = genes[block.indices[entry]]
+            return f"holds {kind} ({values[entry]:g} in cell {cell!r}, gene {gene!r})"
+        first_row += block.shape[0]
     return None
 
 
-def signs_of_transformation(
-    matrix: sparse.csr_matrix, *, may_be_scaled: bool = False
-) -> str | None:
+def signs_of_transformation(matrix: Matrix, *, may_be_scaled: bool = False) -> str | None:
     """Describe how a sample of the cells seems to have been transformed, if it does.
 
     With ``may_be_scaled``, a factor for each cell does not count.
     """
-    filled = np.flatnonzero(np.diff(matrix.indptr))
+    filled = np.flatnonzero(matrix.getnnz(axis=1))
     sample = matrix[filled[:: -(-len(filled) // _SAMPLE_CELLS)]].astype(np.float64)
     fractional = is_fractional(sample)
     # Counts downsampled to one depth have equal totals too, but they still hold ones.
@@ -57,11 +60,13 @@ def signs_of_transformation(
     return None
 
 
-def is_fractional(matrix: sparse.csr_matrix) -> bool:
-    return matrix.dtype.kind == "f" and not _is_whole(matrix.data).all()
+def is_fractional(matrix: Matrix) -> bool:
+    return matrix.dtype.kind == "f" and not all(_is_whole(b.data).all() for b in blocks_of(matrix))
 
 
-def cell_totals(matrix: sparse.csr_matrix) -> np.ndarray:
+def cell_totals(matrix: Matrix) -> np.ndarray:
+    if isinstance(matrix, StreamedCounts):
+        return np.concatenate([cell_totals(block) for block in matrix.blocks()])
     totals = np.asarray(matrix.sum(axis=1, dtype=np.float64)).ravel()
     # SciPy adds float32 values in float32, whatever type it is asked for.
     if matrix.dtype == np.float32 and (totals >= _EXACT_IN_FLOAT32).any():

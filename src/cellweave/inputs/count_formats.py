@@ -55,7 +55,7 @@ def read_form(path: Path, *, spliced: bool) -> AnnData:
     """One matrix, with a fresh record of notes."""
     require_usable(path)
     if is_zarr(path):
-        return _with_fresh_record(read_zarr(path))
+        return _with_fresh_record(read_zarr(path, may_stream=not spliced))
     if path.is_dir():
         matrices = _genome_matrices(path)
         return side_by_side({m.parent.name: read_mtx(m, spliced=False) for m in matrices})
@@ -65,7 +65,7 @@ def read_form(path: Path, *, spliced: bool) -> AnnData:
         raise InputError(f"{path} is compressed. Unpack it with gunzip, and give {FORMATS}.")
     kind = (_hdf5_format(path) or ".h5") if h5py.is_hdf5(path) else ending(path)
     if kind == ".h5ad":
-        return _with_fresh_record(read_h5ad(path))
+        return _with_fresh_record(read_h5ad(path, may_stream=not spliced))
     if kind == ".loom":
         return read_loom(path, spliced=spliced)
     if kind in (".h5", ".hdf5"):

@@ -10,15 +10,18 @@ from scipy import sparse
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.count_checks import invalid_values, signs_of_transformation
+from cellweave.inputs.stored_matrices import stream_if_backed
+from cellweave.inputs.streamed import Matrix, StreamedCounts
 
 _EXPRESSION_TYPES = ("gene expression", "gex", "rna")
+_COMPARED_ROWS = 5000
 
 
 @dataclass(frozen=True)
 class Counts:
     """A checked count matrix, with all its features, and the slot that it came from."""
 
-    matrix: sparse.csr_matrix
+    matrix: Matrix
     var: pd.DataFrame
     slot: str
 
@@ -39,7 +42,7 @@ def find_counts(adata: AnnData, slot: str | None = None, *, check: bool = True) 
 
     found, findings = [], []
     for name, (values, var) in slots.items():
-        matrix = as_csr(values)
+        matrix = as_matrix(values)
         genes = gene_columns(matrix, var)
         problem = invalid_values(genes, adata.obs_names, var.index[is_gene(var)])
         if check and problem is None:
@@ -76,7 +79,7 @@ def is_gene(var: pd.DataFrame) -> np.ndarray:
     return np.ones(len(var), dtype=bool)
 
 
-def gene_columns(matrix: sparse.csr_matrix, var: pd.DataFrame) -> sparse.csr_matrix:
+def gene_columns(matrix: Matrix, var: pd.DataFrame) -> Matrix:
     genes = is_gene(var)
     return matrix if genes.all() else matrix[:, genes]
 
@@ -87,6 +90,11 @@ def _slots(adata: AnnData) -> dict[str, tuple[Any, pd.DataFrame]]:
     if adata.raw is not None:
         slots.setdefault("raw", (adata.raw.X, adata.raw.var))
     return slots
+
+
+def as_matrix(values: Any) -> Matrix:
+    values = stream_if_backed(values)
+    return values if isinstance(values, StreamedCounts) else as_csr(values)
 
 
 def as_csr(values: Any) -> sparse.csr_matrix:
@@ -119,4 +127,5 @@ def _agree(first: Counts, second: Counts) -> bool:
         if not (other_names.is_unique and names.isin(other_names).all()):
             return False
         other = other[:, other_names.get_indexer(names)]
-    return (first.matrix != other).nnz == 0
+    parts = (slice(n, n + _COMPARED_ROWS) for n in range(0, other.shape[0], _COMPARED_ROWS))
+    return not any((first.matrix[rows] != other[rows]).nnz for rows in parts)

@@ -2,6 +2,7 @@
 
 import warnings
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,22 +12,32 @@ from scipy import sparse
 from cellweave.errors import InputError, listing
 from cellweave.inputs.counts import is_gene
 from cellweave.inputs.storable import storable_column
+from cellweave.inputs.streamed import Matrix, blockwise
 
 INDEX = "var_names"
 
 
-def counts_of(
-    matrix: sparse.csr_matrix, var: pd.DataFrame, genes: Sequence[str]
-) -> sparse.csr_matrix:
+def counts_of(matrix: Matrix, var: pd.DataFrame, genes: Sequence[str]) -> Matrix:
     """Float32 counts of the distinct ``genes``, in that order; zeros for any that are absent."""
-    target = pd.Index(genes).get_indexer(var.index)
-    source = np.flatnonzero((target >= 0) & is_gene(var))
-    selector = sparse.csr_matrix(
-        (np.ones(len(source), np.float32), (source, target[source])), (len(var), len(genes))
+    places = np.where(is_gene(var), pd.Index(genes).get_indexer(var.index), -1)
+    if np.array_equal(places, np.arange(len(genes))):
+        return blockwise(matrix, lambda block: block.astype(np.float32, copy=False))
+    mover = column_mover(places, len(genes), np.float32)
+
+    def selected(block: sparse.csr_matrix) -> sparse.csr_matrix:
+        product = block.astype(np.float32, copy=False) @ mover
+        product.sort_indices()
+        return product
+
+    return blockwise(matrix, selected)
+
+
+def column_mover(places: np.ndarray, width: int, dtype: Any) -> sparse.csr_matrix:
+    """A product with this adds each column to its place, and drops those whose place is -1."""
+    kept = np.flatnonzero(places >= 0)
+    return sparse.csr_matrix(
+        (np.ones(len(kept), dtype), (kept, places[kept])), (len(places), width)
     )
-    selected = matrix.astype(np.float32, copy=False) @ selector
-    selected.sort_indices()
-    return selected
 
 
 def gene_names(var: pd.DataFrame) -> pd.Index:
@@ -54,8 +65,8 @@ def without_version(names: pd.Series) -> pd.Series:
     return names.astype(str).str.replace(r"^(ENS[A-Z]*\d+)\.\d+$", r"\1", case=False, regex=True)
 
 
-def cells_per_gene(matrix: sparse.csr_matrix) -> np.ndarray:
-    return np.bincount(matrix.indices, minlength=matrix.shape[1])
+def cells_per_gene(matrix: Matrix) -> np.ndarray:
+    return matrix.getnnz(axis=0)
 
 
 def log_normalised(counts: sparse.csr_matrix, totals: np.ndarray) -> sparse.csr_matrix:

@@ -8,19 +8,29 @@ import h5py
 
 from cellweave.atomic import require_space
 from cellweave.inputs.anndata_stores import read_store
+from cellweave.inputs.record import RECORD, assemble
+from cellweave.inputs.streamed import StreamedCounts
 from cellweave.inputs.unreadable import reading
 
+# In the record of a file without counts: the row of each of its cells in the input.
+INPUT_ROWS = "input_rows"
 _OVERHEAD_BYTES = 200_000
 
 
-def read_h5ad(path: Path) -> ad.AnnData:
+def read_h5ad(path: Path, *, may_stream: bool = False) -> ad.AnnData:
     """The file as it is stored, with its own record: results are opened this way too."""
     with reading(path, "an h5ad file"), h5py.File(path, "r") as file:
-        return read_store(file, path)
+        return read_store(file, path, may_stream=may_stream)
 
 
 def write_h5ad(adata: ad.AnnData, path: Path, spare_bytes: int = 0) -> None:
-    """Columns keep their types. ``spare_bytes`` is for what the caller will add to the file."""
+    """Columns keep their types, and streamed counts stay in the input.
+
+    ``spare_bytes`` is for what the caller will add to the file.
+    """
+    if isinstance(adata.X, StreamedCounts):
+        record = adata.uns[RECORD] | {INPUT_ROWS: adata.X.rows}
+        adata = assemble(None, adata.obs, adata.var, dict(adata.obsm), record)
     require_space(path, sys.getsizeof(adata) + _OVERHEAD_BYTES + spare_bytes)
     with ad.settings.override(allow_write_nullable_strings=True):
         adata.write_h5ad(path, convert_strings_to_categoricals=False)

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.junction_checks import ChunkChecker, Events
-from cellweave.inputs.junction_chunks import chunk_rows, row_chunks, stack_counts
+from cellweave.inputs.row_chunks import chunk_rows, row_chunks, stack_counts
 
 EVENT = "event_id"
 COUNTS_LAYER = "cell_by_junction_matrix"

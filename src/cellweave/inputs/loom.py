@@ -12,8 +12,8 @@ from scipy import sparse
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.declared import BYTES_PER_DENSE_ENTRY, declared_bytes, require_room
-from cellweave.inputs.junction_chunks import chunk_rows
 from cellweave.inputs.record import assemble
+from cellweave.inputs.row_chunks import chunk_rows
 from cellweave.inputs.spliced import SPLICE_STATES, SPLICED_LAYERS, from_splice_states
 from cellweave.inputs.unreadable import reading
 

@@ -6,16 +6,20 @@ from pathlib import Path
 
 from anndata import AnnData
 
+from cellweave import limits
 from cellweave.errors import InputError, listing
 from cellweave.inputs.cell_table import join_cell_table, read_cell_table
 from cellweave.inputs.count_formats import FORMATS, holds_counts, is_split, preference, read_form
+from cellweave.inputs.counts import as_csr
 from cellweave.inputs.mtx import companions, read_barcodes
-from cellweave.inputs.record import RECORD, notes_of
+from cellweave.inputs.record import RECORD, assemble, notes_of
 from cellweave.inputs.sample_counts import with_same_counts, with_same_layers
 from cellweave.inputs.sample_folders import FolderContents, find_samples, is_raw
 from cellweave.inputs.sample_merging import layer_names
 from cellweave.inputs.sample_sheets import is_sheet, read_sheet
 from cellweave.inputs.samples import SampleReader
+from cellweave.inputs.stored_matrices import set_aside
+from cellweave.inputs.streamed import StreamedCounts
 from cellweave.inputs.unreadable import ending, require_usable
 
 
@@ -88,6 +92,21 @@ class _GeneReader(SampleReader):
         note = f"Read {adata.n_obs:,} cells and {adata.n_vars:,} features from {_short(path)}."
         adata.uns[RECORD] = {"notes": [note, *notes]}
         return adata
+
+    def waiting(self, sample: AnnData, n_samples: int) -> AnnData:
+        """Its counts go to disk if as many again for each sample would be too large to hold."""
+        counts = sample.X
+        if n_samples == 1 or self.spliced or isinstance(counts, StreamedCounts | None):
+            return sample
+        if not limits.is_too_large_to_hold(n_samples * 8 * as_csr(counts).nnz):
+            return sample
+        waiting = assemble(set_aside(counts), sample.obs, sample.var, {}, sample.uns[RECORD])
+        waiting.layers.update(
+            {name: set_aside(sample.layers[name]) for name in layer_names(sample)}
+        )
+        if sample.raw is not None:
+            waiting.raw = AnnData(set_aside(sample.raw.X), var=sample.raw.var)
+        return waiting
 
     def comparable(self, samples: dict[str, AnnData]) -> dict[str, AnnData]:
         return with_same_layers(samples) if self.spliced else with_same_counts(samples)

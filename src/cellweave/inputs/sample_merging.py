@@ -10,10 +10,11 @@ from scipy import sparse
 from cellweave.errors import InputError, listing
 from cellweave.inputs.annotations import with_columns, with_storable_values
 from cellweave.inputs.cell_names import ORIGINAL_NAME, SAMPLE
-from cellweave.inputs.counts import as_csr, is_gene
-from cellweave.inputs.declared import require_room
+from cellweave.inputs.counts import as_matrix, is_gene
 from cellweave.inputs.genes import without_version
 from cellweave.inputs.record import assemble
+from cellweave.inputs.streamed import Matrix, StreamedCounts, blocks_of
+from cellweave.limits import is_too_large_to_hold, require_memory, require_shape
 
 _IDS = "gene_ids"
 _BATCH = "batch"
@@ -117,14 +118,21 @@ def _least_alike(keys: dict[str, np.ndarray]) -> tuple[float, str, str]:
     return min((float((known.get_indexer(k) >= 0).mean()), largest, n) for n, k in keys.items())
 
 
-def _stack(matrices: list[Any], places: list[np.ndarray], var: pd.DataFrame) -> sparse.csr_matrix:
-    blocks = [as_csr(matrix) for matrix in matrices]
-    shape = (sum(block.shape[0] for block in blocks), len(var))
-    require_room(shape, 12 * sum(block.nnz for block in blocks), "the merged samples")
-    for number, (block, place) in enumerate(zip(blocks, places, strict=True)):
-        moved = (block.data, place.astype(np.int32)[block.indices], block.indptr)
-        blocks[number] = sparse.csr_matrix(moved, shape=(block.shape[0], len(var)))
-    # Stacking copies the values, so sorting afterwards leaves the samples as they were.
-    stacked = sparse.vstack(blocks, format="csr")
-    stacked.sort_indices()
-    return stacked
+def _stack(matrices: list[Any], places: list[np.ndarray], var: pd.DataFrame) -> Matrix:
+    matrices = [as_matrix(matrix) for matrix in matrices]
+    dtype = np.result_type(*(matrix.dtype for matrix in matrices))
+    blocks = (
+        sparse.csr_matrix(
+            (block.data, place.astype(np.int32)[block.indices], block.indptr),
+            (block.shape[0], len(var)),
+            dtype,
+        ).sorted_indices()
+        for matrix, place in zip(matrices, places, strict=True)
+        for block in blocks_of(matrix)
+    )
+    n_bytes = 8 * sum(matrix.nnz for matrix in matrices)
+    require_shape(sum(matrix.shape[0] for matrix in matrices), len(var), "The merged samples")
+    if any(isinstance(m, StreamedCounts) for m in matrices) and is_too_large_to_hold(n_bytes):
+        return StreamedCounts.of(blocks)
+    require_memory(2 * n_bytes, "Merging the samples")
+    return sparse.vstack(list(blocks), format="csr")

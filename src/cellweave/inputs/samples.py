@@ -37,6 +37,10 @@ class SampleReader(ABC):
     def comparable(self, samples: dict[str, AnnData]) -> dict[str, AnnData]:
         """The samples, each with the same matrices under the same names."""
 
+    def waiting(self, sample: AnnData, n_samples: int) -> AnnData:
+        """The sample, as it is kept until all ``n_samples`` are read."""
+        return sample
+
     def read(self, path: Path) -> AnnData:
         require_usable(path)
         with reading(path, "counts"):
@@ -48,7 +52,8 @@ class SampleReader(ABC):
             for name, place in sheet.paths.items():
                 with blamed_on(f"Sample {name!r}"):
                     require_usable(place)
-                    samples[name] = self._read_path(place, may_be_several=False)
+                    sample = self._read_path(place, may_be_several=False)
+                samples[name] = self.waiting(sample, len(sheet.paths))
             return self._merge(samples, sheet.columns)
 
     def _read_path(self, path: Path, *, may_be_several: bool) -> AnnData:
@@ -60,7 +65,10 @@ class SampleReader(ABC):
             raise InputError(
                 f"{path} holds several samples: {listing(found.samples)}. Give each its own row."
             )
-        samples = {name: self.read_sample(forms) for name, forms in found.samples.items()}
+        samples = {
+            name: self.waiting(self.read_sample(forms), len(found.samples))
+            for name, forms in found.samples.items()
+        }
         first, *more = samples.values()
         adata = self._merge(samples, pd.DataFrame(index=list(samples))) if more else first
         unused = [form for forms in found.samples.values() for form in forms[1:]]

@@ -32,6 +32,7 @@ class _Folder:
     path: Path
     # The states of earlier attempts that no fit of this one has asked for.
     unclaimed: set[Path]
+    has_said_so: bool = False
 
 
 _folder: ContextVar[_Folder | None] = ContextVar("training state", default=None)
@@ -71,14 +72,19 @@ class StateFile:
         if self._folder is None:
             return None
         if self._path.exists():
-            self._folder.unclaimed.discard(self._path)
             try:
-                return Checkpoint.read(self._path)
+                saved = Checkpoint.read(self._path)
             except InputError:
                 logger.warning("The saved training state is damaged, so training starts afresh.")
-        elif self._folder.unclaimed:
+                return None
+            # Otherwise this run has made the very same fit before.
+            if self._path in self._folder.unclaimed:
+                self._folder.unclaimed.remove(self._path)
+                logger.info("Resuming at step %s.", f"{saved.metadata['course']['step']:,}")
+            return saved
+        if self._folder.unclaimed and not self._folder.has_said_so:
             logger.info("The input or parameters have changed, so training starts afresh.")
-            self._folder.unclaimed.clear()
+            self._folder.has_said_so = True
         return None
 
     def save(self, state: Callable[[], Checkpoint], *, is_last: bool) -> None:
@@ -99,6 +105,9 @@ def _update(digest: Any, cause: Any) -> None:
         matrix = cause.tocsr()
         for array in (matrix.data, matrix.indices, matrix.indptr):
             digest.update(np.ascontiguousarray(array))
+    elif hasattr(cause, "blocks"):  # counts on disk
+        for block in cause.blocks():
+            _update(digest, block)
     elif isinstance(cause, list | tuple):
         for part in cause:
             _update(digest, part)

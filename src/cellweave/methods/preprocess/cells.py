@@ -37,8 +37,8 @@ def collect_cells(
     mito = np.any([n.str.upper().str.startswith("MT-") for n in identifiers(genes).values()], 0)
     quality = {
         "qc_counts": totals,
-        "qc_genes": np.diff(matrix.indptr),
-        "qc_mito_fraction": cell_totals(matrix[:, mito]) / np.where(totals > 0, totals, 1),
+        "qc_genes": matrix.getnnz(axis=1),
+        "qc_mito_fraction": matrix @ mito.astype(np.float32) / np.where(totals > 0, totals, 1),
     }
 
     notes = [

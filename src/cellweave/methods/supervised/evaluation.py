@@ -18,7 +18,7 @@ from cellweave.methods.supervised.kmeans import score_kmeans
 from cellweave.methods.supervised.model import SimCLR
 from cellweave.methods.supervised.params import SupervisedParams
 from cellweave.methods.supervised.split import hold_out, named_batches, usable_labels
-from cellweave.training.minibatches import stratified_sample
+from cellweave.training.minibatches import chunks, stratified_sample
 
 logger = logging.getLogger(__name__)
 
@@ -88,13 +88,16 @@ def _logistic_regression(training: AnnData, test: AnnData, genes: list[str], see
     classes = np.unique(labels, return_inverse=True)[1]
     fraction = min(1, _BASELINE_CELLS / len(labels))
     sample = stratified_sample(classes, fraction, 20, np.random.default_rng(seed))
-    known, new = (
-        log_normalised(counts_of(part.X, part.var, genes), part.obs["qc_counts"].to_numpy())
-        for part in (training, test)
-    )
+
+    def expression(cells: AnnData, rows: np.ndarray) -> Any:
+        depths = cells.obs["qc_counts"].to_numpy()[rows]
+        return log_normalised(counts_of(cells.X[rows], cells.var, genes), depths)
+
     with warnings.catch_warnings(action="ignore"):  # stopping short costs a baseline little
         regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=200)
-        probabilities = regression.fit(known[sample], labels[sample]).predict_proba(new)
+        regression.fit(expression(training, sample), labels[sample])
+    parts = chunks(np.arange(test.n_obs), _BASELINE_CELLS)
+    probabilities = np.vstack([regression.predict_proba(expression(test, rows)) for rows in parts])
     return {
         "baseline_predictions": regression.classes_[probabilities.argmax(1)],
         "baseline_confidence": probabilities.max(1),

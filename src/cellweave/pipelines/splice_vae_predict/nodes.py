@@ -5,7 +5,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
-from scipy import sparse
 
 import cellweave
 from cellweave.datasets.earlier import Reference
@@ -13,6 +12,7 @@ from cellweave.datasets.psi import PSI
 from cellweave.errors import InputError, listing
 from cellweave.inputs.columns import query_keys
 from cellweave.inputs.gene_matching import MIN_OVERLAP
+from cellweave.inputs.genes import column_mover
 from cellweave.inputs.junctions import EVENT
 from cellweave.inputs.record import RECORD, Arrays, assemble, batches_of, notes_of
 from cellweave.methods.splicing.params import SpliceQueryParams
@@ -39,10 +39,8 @@ def match_events(
             f"{note} Those have names such as {listing(trained['genes'], 2)}, and its own are "
             f"{listing(adata.var_names, 2)}. Use the same genome, and the same way of naming them."
         )
-    places = var.index.get_indexer(adata.var_names)
-    shared = np.flatnonzero(places >= 0)
-    entries = np.ones(len(shared), adata.X.dtype), (shared, places[shared])
-    counts = (adata.X @ sparse.csr_matrix(entries, (adata.n_vars, len(var)))).sorted_indices()
+    mover = column_mover(var.index.get_indexer(adata.var_names), len(var), adata.X.dtype)
+    counts = (adata.X @ mover).sorted_indices()
     record = adata.uns[RECORD] | {"notes": [*notes_of(adata), note]}
     cells = assemble(counts, adata.obs, var, dict(adata.obsm), record)
     batch_key, label_key = query_keys(adata.obs, trained, batch_key, label_key)
