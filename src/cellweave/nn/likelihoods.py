@@ -29,8 +29,8 @@ def negative_binomial_log_likelihood(
         - torch.lgamma(x + 1)
     )
     if gate_logit is None:
-        return log_zero.sum() + correction.sum()
+        return log_zero.sum() + counts.unpadded(correction).sum()
     as_zeros = softplus(log_zero + -gate_logit).sum()
     as_zeros = as_zeros + logsigmoid(gate_logit).sum(-1).mean() * counts.shape[0]
     correction = correction + logsigmoid(-r * softplus(entry_logit) - counts.pick(gate_logit))
-    return as_zeros + correction.sum()
+    return as_zeros + counts.unpadded(correction).sum()

@@ -1,11 +1,10 @@
 """The one training loop. A model brings its parameters, its minibatches and its loss."""
 
-import logging
 import time
 from collections.abc import Iterator
 from contextlib import closing
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -13,22 +12,15 @@ from torch import Tensor, nn
 
 from cellweave.errors import DivergenceError
 from cellweave.training.device import random_state, seeded
+from cellweave.training.objective import Objective
 from cellweave.training.optimiser import Adam
 from cellweave.training.progress import Progress
 from cellweave.training.resume import StateFile
 from cellweave.training.schedule import Schedule
-from cellweave.training.sharding import follow_leader, sharded
+from cellweave.training.sharding import follow_leader
 from cellweave.training.state import Course, TrainingState
+from cellweave.training.stepping import choose_stepper
 from cellweave.training.team import from_leader, team
-
-logger = logging.getLogger(__name__)
-
-Terms = dict[str, Tensor]
-
-
-class Objective(Protocol):
-    def __call__(self, cells: np.ndarray, step: int, /) -> Terms:
-        """Named scalar terms for these cells; the one to minimise is ``loss``."""
 
 
 @dataclass(frozen=True)
@@ -48,6 +40,18 @@ class Outcome:
     best_step: int
     seconds: float
     cells_per_second: float
+    # The most that tensors took on a CUDA card.
+    peak_card_memory_mb: float | None = None
+
+
+class Plan(NamedTuple):
+    """The arguments of ``fit``."""
+
+    module: nn.Module
+    optimiser: Adam
+    objective: Objective
+    data: Data
+    schedule: Schedule
 
 
 def fit(
@@ -58,25 +62,24 @@ def fit(
     Loss values are read only at checks, since each reading makes the host wait for a GPU.
     """
     started, device = time.perf_counter(), next(module.parameters()).device
+    if on_card := device.type == "cuda":
+        torch.cuda.reset_peak_memory_stats(device)
     state = TrainingState(module, optimiser, schedule)
     start = [*module.state_dict().values(), random_state(device), data.rng.bit_generator.state]
     file = StateFile([start, team.size, schedule, data.held_out, data.causes])
     # Read before any step is skipped, so that it is the same in a resumed fit.
-    training = sharded(module, objective, data.rng.bit_generator.state["state"]["state"])
+    seed = data.rng.bit_generator.state["state"]["state"]
+    stepper = choose_stepper(module, optimiser, objective, seed)
     if saved := from_leader(file.read()):
         state.restore(saved)
         _skip_to(state.course, data)
-        logger.info("Resuming at step %s of %s.", f"{state.course.step:,}", f"{schedule.steps:,}")
     course, started = state.course, started - state.course.seconds
     module.zero_grad()
     with closing(Progress(schedule.steps)) as progress, closing(state):
         module.train()
         while not course.is_over:
             cells, before = next(data.minibatches), data.rng.bit_generator.state
-            terms = training(cells, course.step)
-            terms["loss"].backward()
-            optimiser.step(schedule.rate_factor(course.step))
-            state.recent.append(torch.stack(list(terms.values())).detach())
+            state.recent.append(stepper(cells, course.step, schedule.rate_factor(course.step)))
             if data.rng.bit_generator.state != before:
                 course.draws[str(course.step)] = data.rng.bit_generator.state
             course.step += 1
@@ -84,7 +87,7 @@ def fit(
             if course.step % schedule.check_every == 0 or course.step == schedule.steps:
                 row: dict[str, float] = {}
                 if team.rank == 0:
-                    row |= _means("train", list(terms), state.recent, course.step, schedule)
+                    row |= _means("train", stepper.names, state.recent, course.step, schedule)
                     row |= _validate(module, objective, data.held_out, course.step, schedule)
                 follow_leader(module)
                 loss = _judge(state, from_leader(row), schedule)
@@ -92,7 +95,8 @@ def fit(
             course.seconds = time.perf_counter() - started
             file.save(state.to_checkpoint, is_last=course.is_over)
     speed = course.cells_seen / course.seconds
-    return Outcome(course.history, course.step, course.best_step, course.seconds, speed)
+    peak = torch.cuda.max_memory_allocated(device) / 1e6 if on_card else None
+    return Outcome(course.history, course.step, course.best_step, course.seconds, speed, peak)
 
 
 def _skip_to(course: Course, data: Data) -> None:

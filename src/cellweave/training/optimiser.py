@@ -5,6 +5,7 @@ as long as a small fit.
 """
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 import torch
@@ -36,17 +37,17 @@ class Adam:
         beta2: float,
         eps: float = 1e-8,
     ) -> None:
-        self._groups = groups
-        self._clip = clip
-        self._decoupled = decoupled
-        self._beta2, self._eps = beta2, eps
+        self.groups, self.clip = groups, clip
+        self.decoupled, self.beta2, self.eps = decoupled, beta2, eps
         all_weights = [weights for group in groups for weights in group.weights]
         if all_weights[0].is_cpu:
-            require_memory(
-                _COPIES * sum(weights.nbytes for weights in all_weights),
-                "Training this model",
-                "Use fewer features or narrower layers",
-            )
+            # A host with torch alone has no psutil, and goes without the check.
+            with suppress(ModuleNotFoundError):
+                require_memory(
+                    _COPIES * sum(weights.nbytes for weights in all_weights),
+                    "Training this model",
+                    "Use fewer features or narrower layers",
+                )
         self._state = {
             weights: (torch.zeros_like(weights), torch.zeros_like(weights), weights.new_zeros(()))
             for weights in all_weights
@@ -56,10 +57,10 @@ class Adam:
         return [tensor for state in self._state.values() for tensor in state]
 
     @torch.no_grad()
-    def step(self, rate_factor: float) -> None:
-        """Clip, apply and clear the gradients."""
-        nn.utils.clip_grad_norm_(self._state, self._clip)
-        for group in self._groups:
+    def step(self, rate_factor: float | torch.Tensor) -> None:
+        """Clip, apply and clear the gradients. A recorded step needs its factor as a tensor."""
+        nn.utils.clip_grad_norm_(self._state, self.clip)
+        for group in self.groups:
             used = [(w, w.grad, *self._state[w]) for w in group.weights if w.grad is not None]
             weights, gradients, means, squares, steps = map(list, zip(*used, strict=True))
             adam(
@@ -70,14 +71,18 @@ class Adam:
                 [],
                 steps,
                 fused=True,
-                decoupled_weight_decay=self._decoupled,
+                capturable=isinstance(rate_factor, torch.Tensor),
+                decoupled_weight_decay=self.decoupled,
                 amsgrad=False,
                 beta1=0.9,
-                beta2=self._beta2,
+                beta2=self.beta2,
                 lr=group.rate * rate_factor,
                 weight_decay=group.weight_decay,
-                eps=self._eps,
+                eps=self.eps,
                 maximize=False,
             )
-            for parameter in weights:
-                parameter.grad = None
+        self.clear_gradients()
+
+    def clear_gradients(self) -> None:
+        for weights in self._state:
+            weights.grad = None

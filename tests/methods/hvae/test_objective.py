@@ -25,6 +25,14 @@ def marker_loss(params, counts=COUNTS, batches=BATCHES):
     return MarkerLoss(sparse.csr_matrix(counts), MARKERS, batches, params)
 
 
+def marker_term(loss, output, batches=BATCHES):
+    return loss(output, torch.from_numpy(loss.targets(CELLS)), torch.from_numpy(batches)).item()
+
+
+def terms(loss, annealed=1):
+    return loss.staged(lambda step: (annealed, 1))(CELLS, 0)
+
+
 def objective(params):
     torch.manual_seed(0)
     module = HVAEModule(9, 3, 4, params)
@@ -71,12 +79,12 @@ def test_published_contrastive_head_marker_by_marker(cross_batch):
             log_odds = special.log_softmax(unit[others] @ unit[i] / 0.5)
             expected -= weights @ log_odds / weights.sum() / (4 * 12)
     loss = marker_loss(params_of(1, gene_contrastive_cross_batch_only=cross_batch))
-    assert loss(torch.tensor(projection), CELLS).item() == pytest.approx(expected, rel=1e-5)
+    assert marker_term(loss, torch.tensor(projection)) == pytest.approx(expected, rel=1e-5)
 
 
 def test_cross_batch_pairs_fall_back_to_all_pairs_in_one_batch():
     loss = marker_loss(params_of(gene_contrastive_cross_batch_only=True), batches=BATCHES * 0)
-    assert loss(torch.eye(12), CELLS).item() == pytest.approx(np.log(11), rel=1e-5)
+    assert marker_term(loss, torch.eye(12), BATCHES * 0) == pytest.approx(np.log(11), rel=1e-5)
 
 
 def test_published_bins_span_each_batch():
@@ -109,7 +117,7 @@ def test_a_stray_count_does_not_reach_the_top_default_bin():
 
 @pytest.mark.parametrize("annealed, kl_weight", [(0, 0.001), (0.5, 0.0255), (1, 0.05)])
 def test_presets_keep_the_published_scaling(annealed, kl_weight):
-    t = objective(params_of(2))(CELLS, annealed, 1)
+    t = terms(objective(params_of(2)), annealed)
     divergence = t["latent_kl"] + t["library_kl"] + 0.1 * t["prior_mmd"]
     expected = 0.1 * (t["reconstruction"] / 9 + kl_weight * divergence) + 50 * t["markers"]
     torch.testing.assert_close(t["loss"], expected)
@@ -127,14 +135,14 @@ def test_presets_keep_the_published_scaling(annealed, kl_weight):
 )
 def test_each_term_has_gradients(term, reached):
     loss = objective(params_of(mmd_weight=1))
-    loss(CELLS, 1, 1)[term].backward()
+    terms(loss)[term].backward()
     for name in reached:
         assert loss.module.get_parameter(name).grad.abs().sum() > 0
 
 
 def test_every_batch_embedding_learns():
     loss = objective(params_of(1))
-    loss(CELLS, 1, 1)["loss"].backward()
+    terms(loss)["loss"].backward()
     assert (loss.module.batch_embedding.grad.abs().sum(1) > 0).all()
 
 

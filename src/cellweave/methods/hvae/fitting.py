@@ -12,7 +12,7 @@ from scipy.cluster.vq import kmeans2
 from cellweave.methods.hvae.module import HVAEModule
 from cellweave.methods.hvae.objective import HVAEObjective
 from cellweave.training.device import seeded
-from cellweave.training.loop import Data, Outcome, Terms, fit
+from cellweave.training.loop import Data, Outcome, Plan, fit
 from cellweave.training.minibatches import chunks, domain_aware, hold_out, planned_steps, shuffled
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
@@ -41,6 +41,18 @@ def fit_hvae(
     params: "HVAEParams",
     seed: int,
 ) -> Outcome:
+    with seeded(seed, module.device):
+        return fit(*plan_hvae(module, counts, batches, markers, params, seed))
+
+
+def plan_hvae(
+    module: HVAEModule,
+    counts: sparse.csr_matrix,
+    batches: np.ndarray,
+    markers: np.ndarray,
+    params: "HVAEParams",
+    seed: int,
+) -> Plan:
     rng = np.random.default_rng(seed)
     training, held_out = hold_out(batches, params.validation_fraction, rng)
     minibatches = shuffled(training, params.batch_size, rng)
@@ -55,17 +67,18 @@ def fit_hvae(
     if params.kl_warmup_epochs is not None:
         stride, warm_up = per_epoch, params.kl_warmup_epochs * per_epoch
     clustering_step = -1 if params.is_published else int(_CLUSTERING_SHARE * steps)
-    objective = HVAEObjective(module, counts, batches, markers, params)
 
-    def loss_at(cells: np.ndarray, step: int) -> Terms:
+    def prepare(step: int) -> None:
         if step == clustering_step and module.training:
             sample = rng.permutation(training)[:_CLUSTERING_CELLS]
             _move_prior_to_clusters(module, counts[sample], batches[sample], rng)
+
+    def factors(step: int) -> tuple[float, float]:
         annealed = min(1, step // stride * stride / warm_up) if warm_up else 1
         # Batches are pulled together gently until the prior shows which cell states they share.
-        pull = float(np.interp(step / steps, [0.3, 0.6], [0.4, 1]))
-        return objective(cells, annealed, pull)
+        return annealed, float(np.interp(step / steps, [0.3, 0.6], [0.4, 1]))
 
+    objective = HVAEObjective(module, counts, batches, markers, params).staged(factors, prepare)
     schedule = Schedule(
         steps=steps,
         steps_per_epoch=per_epoch,
@@ -76,8 +89,7 @@ def fit_hvae(
     )
     checks = chunks(held_out, params.batch_size)
     data = Data(minibatches, rng, checks, (counts, batches, markers, params))
-    with seeded(seed, module.device):
-        return fit(module, _optimiser(module, params), loss_at, data, schedule)
+    return Plan(module, _optimiser(module, params), objective, data, schedule)
 
 
 def _optimiser(module: HVAEModule, params: "HVAEParams") -> Adam:

@@ -101,7 +101,7 @@ def map_batches(
         outcome = fit(
             module,
             _optimiser(module),
-            lambda cells, step: objective(cells, 1, 1),
+            objective.staged(lambda step: (1, 1)),
             Data(
                 shuffled(np.arange(len(batches)), size, rng),
                 rng,

@@ -3,7 +3,6 @@
 from typing import TYPE_CHECKING
 
 import numpy as np
-import torch
 from scipy import sparse
 from torch import Tensor
 from torch.nn.functional import mse_loss
@@ -35,14 +34,14 @@ class MarkerLoss:
         self._values = values.log1p()
         self._origin, self._unit = self._origin_and_unit()
 
-    def __call__(self, output: Tensor, cells: np.ndarray) -> Tensor:
-        """The loss of the head's ``output`` for these cells."""
-        targets = torch.from_numpy(self.targets(cells)).to(output.device)
+    def __call__(self, output: Tensor, targets: Tensor, batches: Tensor) -> Tensor:
+        """The loss of the head's ``output`` for cells with these ``targets``."""
         if not self._params.use_gene_contrastive:
             return mse_loss(output, targets)
-        groups = self._batches[cells] if self._cross_batch else np.arange(len(cells))
-        candidates = torch.from_numpy((groups[:, None] != groups).astype(np.float32))
-        candidates = candidates.to(output.device)
+        if self._cross_batch:
+            candidates = (batches[:, None] != batches).float()
+        else:
+            candidates = output.new_ones(len(output), len(output)).fill_diagonal_(0)
         weigh = laplacian_positives if self._params.is_published else profile_positives
         return nt_xent(output, weigh(targets, candidates), candidates, self._params.temperature)
 

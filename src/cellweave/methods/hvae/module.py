@@ -6,7 +6,6 @@ import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor, nn
-from torch.nn.functional import one_hot
 
 from cellweave.nn.layers import Blocks, ByteDropout, Linear
 from cellweave.nn.mixture import Gaussian, GaussianMixture
@@ -124,7 +123,7 @@ class HVAEModule(nn.Module):
 
     def design(self, batches: Tensor) -> Tensor:
         """Batches as rows of weights; the decoder also accepts a blend."""
-        return one_hot(batches, self.n_batches).float()
+        return (batches[:, None] == torch.arange(self.n_batches, device=batches.device)).float()
 
     def encode(self, counts: SparseCounts, batches: Tensor) -> Gaussian:
         x = log_normalised(counts).sub_(self.input_centre(batches))

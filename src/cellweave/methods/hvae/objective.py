@@ -1,6 +1,7 @@
 """The HVAE's loss on a minibatch."""
 
-from typing import TYPE_CHECKING
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -14,7 +15,7 @@ from cellweave.nn.likelihoods import negative_binomial_log_likelihood
 from cellweave.nn.mixture import Gaussian, GaussianMixture
 from cellweave.nn.mmd import rbf_kernel, squared_mmd
 from cellweave.nn.sparse import SparseCounts
-from cellweave.training.loop import Terms
+from cellweave.training.objective import StagedObjective, Terms
 
 if TYPE_CHECKING:
     from cellweave.methods.hvae.params import HVAEParams
@@ -45,14 +46,32 @@ class HVAEObjective:
         use_markers = len(markers) and params.gene_factor
         self.marker_loss = MarkerLoss(counts, markers, batches, params) if use_markers else None
 
-    def __call__(self, cells: np.ndarray, annealed: float, pull: float) -> Terms:
+    def staged(
+        self,
+        factors: Callable[[int], tuple[float, float]],
+        prepare: Callable[[int], None] = lambda step: None,
+    ) -> StagedObjective:
+        """``factors`` gives a step's ``annealed`` and ``pull``."""
+        device, n_cells = self.module.device, len(self.batches)
+        return StagedObjective(device, n_cells, self.read, self.terms, factors, prepare)
+
+    def read(self, cells: np.ndarray) -> tuple[Any, ...]:
+        targets = self.marker_loss.targets(cells) if self.marker_loss else np.empty((len(cells), 0))
+        return self.counts[cells], self.batches[cells], targets.astype(np.float32, copy=False)
+
+    def terms(
+        self,
+        counts: SparseCounts,
+        batches: Tensor,
+        marker_targets: Tensor,
+        annealed: float | Tensor,
+        pull: float | Tensor,
+    ) -> Terms:
         """The terms, each a mean over cells.
 
         ``annealed`` runs from 0 to 1 during the KL's warm-up; ``pull`` scales the batch MMD.
         """
         module, params = self.module, self.params
-        counts = SparseCounts.of(self.counts[cells], module.device)
-        batches = torch.from_numpy(self.batches[cells]).to(module.device)
         design = module.design(batches)
 
         latent = module.encode(counts, batches)
@@ -65,7 +84,7 @@ class HVAEObjective:
         latent_kl, responsibilities = module.latent_prior.kl(latent, batches)
 
         terms = {
-            "reconstruction": -log_likelihood / len(cells),
+            "reconstruction": -log_likelihood / len(batches),
             "latent_kl": latent_kl.mean(),
             "library_kl": library_kl(
                 params.library_kl, library, log_weights, module.library_prior, design
@@ -79,7 +98,8 @@ class HVAEObjective:
         if self.batch_mmd_weight and module.training:
             terms["batch_mmd"] = self.batch_term(latent.mean, design, responsibilities)
         if self.marker_loss is not None and module.marker_head is not None:
-            terms["markers"] = self.marker_loss(module.marker_head(latent.mean), cells)
+            output = module.marker_head(latent.mean)
+            terms["markers"] = self.marker_loss(output, marker_targets, batches)
         return terms | {"loss": self._total(terms, annealed, pull)}
 
     def batch_term(self, latent: Tensor, design: Tensor, responsibilities: Tensor) -> Tensor:
@@ -87,7 +107,7 @@ class HVAEObjective:
         overlap = shared_overlap(composition, self.module.batch_shares)
         return batch_mmd(latent, design, responsibilities @ overlap)
 
-    def _total(self, terms: Terms, annealed: float, pull: float) -> Tensor:
+    def _total(self, terms: Terms, annealed: float | Tensor, pull: float | Tensor) -> Tensor:
         module, params = self.module, self.params
         kl_weight = (1 - annealed) * params.kl_weight + annealed * params.kl_weight_max
         reconstruction = params.reconstruction_weight * terms["reconstruction"]

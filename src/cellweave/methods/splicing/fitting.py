@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from scipy import sparse
+from scipy import linalg, sparse
 from torch.nn.functional import normalize
 
 from cellweave.errors import InputError
@@ -14,8 +14,9 @@ from cellweave.methods.splicing.module import SplicingModule
 from cellweave.methods.splicing.objective import loss_terms
 from cellweave.methods.splicing.reads import Reads, cells_holding
 from cellweave.training.device import seeded
-from cellweave.training.loop import Data, Outcome, Terms, fit
+from cellweave.training.loop import Data, Outcome, Plan, fit
 from cellweave.training.minibatches import chunks, planned_steps, shuffled
+from cellweave.training.objective import StagedObjective
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.peer_arguments import Split
 from cellweave.training.schedule import Plateau, Schedule
@@ -84,7 +85,10 @@ def _leading_axes(
         image = np.zeros_like(axes)
         for part in parts:
             image += part.T @ (part @ axes)
-        axes, squares, _ = np.linalg.svd(image, full_matrices=False)
+        try:
+            axes, squares, _ = np.linalg.svd(image, full_matrices=False)
+        except np.linalg.LinAlgError:  # the quick method can fail where most cells are identical
+            axes, squares, _ = linalg.svd(image, full_matrices=False, lapack_driver="gesvd")
     spreads = np.sqrt(squares / sum(part.shape[0] for part in parts))
     # There may be fewer junctions than axes.
     return np.pad(axes, [(0, 0), (0, rank)])[:, :rank], np.pad(spreads, (0, rank))[:rank]
@@ -92,6 +96,11 @@ def _leading_axes(
 
 @shared
 def fit_eddisplice(reads: Reads, split: Split, params: "EDDISPLICEParams", seed: int) -> Outcome:
+    with seeded(seed, reads.module.device):
+        return fit(*plan_eddisplice(reads, split, params, seed))
+
+
+def plan_eddisplice(reads: Reads, split: Split, params: "EDDISPLICEParams", seed: int) -> Plan:
     module, (training, held_out) = reads.module, split
     per_epoch = math.ceil(len(training) / params.batch_size)
     steps = planned_steps(params.max_epochs, params.max_steps, per_epoch, step_budget(len(reads)))
@@ -101,10 +110,17 @@ def fit_eddisplice(reads: Reads, split: Split, params: "EDDISPLICEParams", seed:
     elif params.n_epochs_kl_warmup is not None:
         warm_up = params.n_epochs_kl_warmup * per_epoch
 
-    def loss_at(cells: np.ndarray, step: int) -> Terms:
-        warmth = min(1, step / warm_up) if warm_up else 1
-        return loss_terms(module, *reads[cells], params, warmth, len(training))
-
+    objective = StagedObjective(
+        module.device,
+        len(reads),
+        read=reads.on_host,
+        assemble=reads.assemble,
+        fetch=reads.__getitem__,
+        loss=lambda pairs, covariates, warmth: loss_terms(
+            module, pairs, covariates, params, warmth, len(training)
+        ),
+        factors=lambda step: [min(1, step / warm_up) if warm_up else 1],
+    )
     plateau = None
     if params.reduce_lr_on_plateau:
         least = params.lr_min / params.lr
@@ -126,8 +142,7 @@ def fit_eddisplice(reads: Reads, split: Split, params: "EDDISPLICEParams", seed:
     data = Data(
         shuffled(training, size, rng), rng, chunks(held_out, size), (*causes, training, params)
     )
-    with seeded(seed, module.device):
-        return fit(module, _optimiser(module, params), loss_at, data, schedule)
+    return Plan(module, _optimiser(module, params), objective, data, schedule)
 
 
 @torch.no_grad()

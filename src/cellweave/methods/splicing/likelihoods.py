@@ -34,10 +34,12 @@ def probabilities(kind: str, logits: Tensor, events: Tensor) -> Tensor:
 def _dirichlet_multinomial(pairs: Pairs, logits: Tensor, concentrations: Tensor) -> Tensor:
     odds, k = logits.exp(), pairs.reads.index_select(0, pairs.filled)
     concentration, n = concentrations.gather(0, pairs.events), pairs.totals
-    scale = concentration / pairs.by_group(odds)
+    sums = pairs.by_group(odds)
+    scale = concentration / (sums + (n == 0) if pairs.is_padded else sums)
     # A junction without reads adds nothing beyond its share of the softmax.
     shares = odds.gather(0, pairs.filled) * scale.gather(0, pairs.groups.gather(0, pairs.filled))
     of_groups = lgamma(concentrations).gather(0, pairs.events) - lgamma(concentration + n)
+    of_groups = of_groups * (n > 0) if pairs.is_padded else of_groups
     ways = lgamma(n + 1).sum() - lgamma(k + 1).sum()
     return _rising(shares, k).sum() + of_groups.sum() + ways
 

@@ -101,7 +101,8 @@ class SplicingModule(nn.Module):
 
     def reliability(self, pairs: Pairs) -> Tensor:
         """Each pair's weight: a PSI from one read says less than one from a hundred."""
-        return pairs.trials / (pairs.trials + self.params.half_weight_reads)
+        # Padding has no trials, and must not divide 0 by 0.
+        return pairs.trials / (pairs.trials + (self.params.half_weight_reads or 1e-30))
 
     def profiles(self, pairs: Pairs) -> Tensor:
         """Centred PSI at unit length for each cell, or the noisiest cells would set the axes."""

@@ -8,7 +8,7 @@ from cellweave.methods.splicing.likelihoods import log_likelihood
 from cellweave.methods.splicing.module import Covariates, SplicingModule
 from cellweave.methods.splicing.pairs import Pairs
 from cellweave.nn.mixture import Gaussian
-from cellweave.training.loop import Terms
+from cellweave.training.objective import Terms
 
 if TYPE_CHECKING:
     from cellweave.methods.splicing.params import EDDISPLICEParams
@@ -23,7 +23,7 @@ def loss_terms(
     pairs: Pairs,
     covariates: Covariates,
     params: "EDDISPLICEParams",
-    warmth: float,
+    warmth: float | torch.Tensor,
     n_cells: int,
 ) -> Terms:
     """Each term is per cell. The ridge is a prior on the decoder, shared by all ``n_cells``."""

@@ -2,11 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
 from scipy import sparse
 from torch import Tensor
+
+from cellweave.nn.sparse import SparseCounts
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,8 @@ class Pairs:
     totals: Tensor
     # The pairs that have reads.
     filled: Tensor
+    # Then the pairs end in unsorted ones without trials, and some groups have a total of 0.
+    is_padded: bool = False
 
     @classmethod
     def of(cls, counts: sparse.csr_matrix, events: np.ndarray, device: torch.device) -> "Pairs":
@@ -44,7 +49,22 @@ class Pairs:
         totals = np.bincount(entry_groups, counts.data, len(starts)).astype(np.float32)
         cells, junctions = rows[starts][groups], np.arange(len(groups)) - shifts[groups]
         arrays = cells, junctions, groups, reads, observed, totals, filled
-        return cls(counts.shape[0], *(torch.from_numpy(array).to(device) for array in arrays))
+        tensors: list[Any] = [torch.from_numpy(array).to(device) for array in arrays]
+        return cls(counts.shape[0], *tensors)
+
+    @classmethod
+    def padded(cls, reads: SparseCounts, events: Tensor) -> "Pairs":
+        """From padded ``reads`` with an entry for every pair, also for those without a read.
+
+        A group takes the number of its first pair, so that all the arrays have one fixed length.
+        """
+        slots = torch.arange(len(reads.values), device=events.device)
+        observed = events.index_select(0, reads.columns)
+        place_in_event = reads.columns - torch.searchsorted(events, observed)
+        groups = slots - reads.unpadded(place_in_event)
+        totals = torch.zeros_like(reads.values).scatter_add_(0, groups, reads.values)
+        tensors = reads.rows, reads.columns, groups, reads.values, observed, totals, slots
+        return cls(reads.shape[0], *tensors, is_padded=True)
 
     @cached_property
     def trials(self) -> Tensor:
@@ -52,7 +72,8 @@ class Pairs:
 
     @cached_property
     def psi(self) -> Tensor:
-        return self.reads / self.trials
+        psi = self.reads / self.trials
+        return psi.nan_to_num_(0) if self.is_padded else psi
 
     @cached_property
     def starts(self) -> Tensor:

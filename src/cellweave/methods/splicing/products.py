@@ -5,7 +5,6 @@ from typing import Any
 import torch
 from scipy import sparse
 from torch import Tensor
-from torch.nn.functional import embedding_bag
 
 from cellweave.methods.splicing.pairs import Pairs
 
@@ -14,16 +13,18 @@ _CACHED_PAIRS = 2**14
 
 def weighted_sum(table: Tensor, rows: Tensor, pairs: Pairs, weights: Tensor) -> Tensor:
     """For each cell, the sum over its pairs of a row of ``table``. ``weights`` are constants."""
-    if table.is_cpu:
+    if table.is_cpu and not pairs.is_padded:
         return _SparseProduct.apply(table, pairs.matrix(weights, len(table), rows))
-    return embedding_bag(rows, table, pairs.starts, mode="sum", per_sample_weights=weights)
+    weighted = table.index_select(0, rows) * weights[:, None]
+    return table.new_zeros(pairs.n_cells, table.shape[1]).index_add(0, pairs.cells, weighted)
 
 
 def product_at_pairs(of_cells: Tensor, of_junctions: Tensor, pairs: Pairs) -> Tensor:
     """The entries of ``of_cells @ of_junctions.T`` at the pairs."""
-    if of_cells.is_cpu:
+    if of_cells.is_cpu and not pairs.is_padded:
         return _ProductAtPairs.apply(of_cells, of_junctions, pairs)
-    return (of_cells[pairs.cells] * of_junctions[pairs.junctions]).sum(1)
+    left = of_cells.index_select(0, pairs.cells)
+    return (left * of_junctions.index_select(0, pairs.junctions)).sum(1)
 
 
 def _times(matrix: sparse.spmatrix, table: Tensor) -> Tensor:

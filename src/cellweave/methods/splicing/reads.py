@@ -7,9 +7,11 @@ from functools import cached_property
 import numpy as np
 import torch
 from scipy import sparse
+from torch import Tensor
 
 from cellweave.methods.splicing.module import Covariates, SplicingModule
 from cellweave.methods.splicing.pairs import Pairs
+from cellweave.nn.sparse import SparseCounts
 from cellweave.training.minibatches import chunks
 
 _CHUNK_READS = 500_000
@@ -37,7 +39,25 @@ class Reads:
         return self.counts.shape[0]
 
     def __getitem__(self, rows: np.ndarray) -> tuple[Pairs, Covariates]:
-        counts, device = self.counts[rows], self.module.device
+        device = self.module.device
+        covariates = (torch.from_numpy(v[rows]).to(device) for v in (self.categories, self.numbers))
+        return self._pairs(rows, device), Covariates(*covariates)
+
+    def on_host(self, rows: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray, np.ndarray]:
+        """Reads with an entry for every pair, and covariates: what ``assemble`` takes on a card."""
+        pairs = self._pairs(rows, torch.device("cpu"))
+        reads = pairs.matrix(pairs.reads, len(self.columns))
+        return reads, self.categories[rows], self.numbers[rows]
+
+    def assemble(self, reads: SparseCounts, *covariates: Tensor) -> tuple[Pairs, Covariates]:
+        return Pairs.padded(reads, self.module.events), Covariates(*covariates)
+
+    def in_chunks(self, rows: np.ndarray, most: int = 1024) -> Iterator[tuple[Pairs, Covariates]]:
+        size = cells_holding(self.counts, _CHUNK_READS)
+        return (self[part] for part in chunks(rows, max(1, min(size, most))))
+
+    def _pairs(self, rows: np.ndarray, device: torch.device) -> Pairs:
+        counts = self.counts[rows]
         if self._selector is not None:
             counts = (counts @ self._selector).sorted_indices()
         if self.window != (0, 1):
@@ -45,12 +65,7 @@ class Reads:
             draws = (cells * _STRIDES[0] + self._events[counts.indices] * _STRIDES[1]) % 1
             counts.data *= (self.window[0] <= draws) & (draws < self.window[1])
             counts.eliminate_zeros()
-        covariates = (torch.from_numpy(v[rows]).to(device) for v in (self.categories, self.numbers))
-        return Pairs.of(counts, self._events, device), Covariates(*covariates)
-
-    def in_chunks(self, rows: np.ndarray, most: int = 1024) -> Iterator[tuple[Pairs, Covariates]]:
-        size = cells_holding(self.counts, _CHUNK_READS)
-        return (self[part] for part in chunks(rows, max(1, min(size, most))))
+        return Pairs.of(counts, self._events, device)
 
     @cached_property
     def _events(self) -> np.ndarray:

@@ -13,8 +13,9 @@ from cellweave.methods.supervised.inference import describe_training_cells, in_c
 from cellweave.methods.supervised.module import SimCLRModule
 from cellweave.nn.contrastive import nt_xent
 from cellweave.training.device import seeded
-from cellweave.training.loop import Data, Objective, Outcome, Terms, fit
+from cellweave.training.loop import Data, Outcome, Plan, fit
 from cellweave.training.minibatches import class_quotas, stratified, stratified_sample
+from cellweave.training.objective import Objective, StagedObjective, Terms
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
 from cellweave.training.team import shared
@@ -47,47 +48,63 @@ def fit_simclr(
     batches: np.ndarray,
     seed: int,
 ) -> Outcome:
-    params, rng = module.params, np.random.default_rng(seed)
-    targets = torch.from_numpy(classes).to(module.device)
-    sample = stratified_sample(classes, params.sample_fraction, 2, rng)
-
-    def encoder_loss(rows: np.ndarray, step: int) -> Terms:
-        cells = sample[rows]
-        embedding = module.embed(module.inputs(counts[cells]))
-        contrast = supervised_nt_xent(embedding, targets[cells], params.temperature)
-        # Without a weight, the classifier still learns, but does not shape the encoder.
-        weight = params.classification_weight
-        logits = module.classifier(embedding if weight else embedding.detach())
-        error = cross_entropy(logits, targets[cells])
-        return {"nt_xent": contrast, "classifier": error, "loss": contrast + (weight or 1) * error}
-
+    rng = np.random.default_rng(seed)
     with seeded(seed, module.device):
-        if params.normalise:
-            _standardise(module, counts)
-        steps = _steps(classes[sample], params, params.epochs, params.max_steps)
-        rate = params.learning_rate
-        outcome = _fit(
-            module, encoder_loss, (counts, sample), classes[sample], steps, rate, params, rng
-        )
-        if params.classifier_epochs:
-            _fit_classifier(module, counts, classes, rng)
+        outcome = fit(*plan_simclr(module, counts, classes, rng))
+        if module.params.classifier_epochs:
+            fit(*_plan_classifier(module, counts, classes, rng))
         describe_training_cells(module, counts, classes, batches, rng)
     return outcome
 
 
-def _fit_classifier(
+def plan_simclr(
     module: SimCLRModule, counts: sparse.csr_matrix, classes: np.ndarray, rng: np.random.Generator
-) -> None:
+) -> Plan:
+    """This also sets the module's input scale."""
+    params = module.params
+    if params.normalise:
+        _standardise(module, counts)
+    sample = stratified_sample(classes, params.sample_fraction, 2, rng)
+    sampled = classes[sample]
+
+    def loss(x: Tensor, targets: Tensor) -> Terms:
+        embedding = module.embed(x)
+        contrast = supervised_nt_xent(embedding, targets, params.temperature)
+        # Without a weight, the classifier still learns, but does not shape the encoder.
+        weight = params.classification_weight
+        logits = module.classifier(embedding if weight else embedding.detach())
+        error = cross_entropy(logits, targets)
+        return {"nt_xent": contrast, "classifier": error, "loss": contrast + (weight or 1) * error}
+
+    objective = StagedObjective(
+        module.device,
+        len(sample),
+        read=lambda rows: (counts[sample[rows]], sampled[rows]),
+        assemble=lambda x, targets: (module.standardise(x.dense(x.values)), targets),
+        fetch=lambda rows: (
+            module.inputs(counts[sample[rows]]),
+            torch.from_numpy(sampled[rows]).to(module.device),
+        ),
+        loss=loss,
+    )
+    steps, rate = _steps(sampled, params, params.epochs, params.max_steps), params.learning_rate
+    return _plan(module, objective, (counts, sample), sampled, steps, rate, params, rng)
+
+
+def _plan_classifier(
+    module: SimCLRModule, counts: sparse.csr_matrix, classes: np.ndarray, rng: np.random.Generator
+) -> Plan:
     """Go on with the classifier alone, on the frozen embedding of every labelled cell."""
     with torch.no_grad():
         embedding = torch.cat([module.embed(x) for _, x in in_chunks(module, counts)])
-    targets = torch.from_numpy(classes).to(module.device)
 
-    def loss(cells: np.ndarray, step: int) -> Terms:
-        return {"loss": cross_entropy(module.classifier(embedding[cells]), targets[cells])}
+    def loss(cells: Tensor, targets: Tensor) -> Terms:
+        return {"loss": cross_entropy(module.classifier(embedding[cells]), targets)}
 
-    steps = _steps(classes, module.params, module.params.classifier_epochs, None)
-    _fit(module.classifier, loss, embedding, classes, steps, _CLASSIFIER_RATE, module.params, rng)
+    objective = StagedObjective(module.device, len(classes), lambda c: (c, classes[c]), loss)
+    params, part = module.params, module.classifier
+    steps = _steps(classes, params, params.classifier_epochs, None)
+    return _plan(part, objective, embedding, classes, steps, _CLASSIFIER_RATE, params, rng)
 
 
 def _steps(
@@ -101,16 +118,16 @@ def _steps(
     return most or max(step_budget(len(classes)), until_all_seen)
 
 
-def _fit(
+def _plan(
     part: nn.Module,
-    loss: Objective,
+    objective: Objective,
     inputs: object,
     classes: np.ndarray,
     steps: int,
     rate: float,
     params: "SimCLRParams",
     rng: np.random.Generator,
-) -> Outcome:
+) -> Plan:
     minibatches = stratified(classes, params.batch_size, params.class_balance, rng)
     schedule = Schedule(
         steps=steps,
@@ -122,9 +139,8 @@ def _fit(
     )
     group = Group(list(part.parameters()), rate, params.weight_decay)
     optimiser = Adam([group], clip=_CLIP, decoupled=True, beta2=0.99)
-    return fit(
-        part, optimiser, loss, Data(minibatches, rng, [], (inputs, classes, params)), schedule
-    )
+    data = Data(minibatches, rng, [], (inputs, classes, params))
+    return Plan(part, optimiser, objective, data, schedule)
 
 
 @torch.no_grad()

@@ -69,8 +69,10 @@ class SimCLRModule(nn.Module):
         return self.input_scale.device
 
     def inputs(self, counts: sparse.csr_matrix, missing: Tensor | None = None) -> Tensor:
-        """Square roots of each cell's proportions, standardised. ``missing`` genes are average."""
-        x = torch.from_numpy(counts.toarray()).to(self.device)
+        return self.standardise(torch.from_numpy(counts.toarray()).to(self.device), missing)
+
+    def standardise(self, x: Tensor, missing: Tensor | None = None) -> Tensor:
+        """Square roots of proportions, from counts that it overwrites. ``missing`` are average."""
         if self.params.normalise:
             x = normalize(x.sqrt_())
             if missing is not None:

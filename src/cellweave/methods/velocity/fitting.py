@@ -5,13 +5,15 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
+from torch import Tensor
 
 from cellweave.methods.velocity.module import VELOVIModule
 from cellweave.methods.velocity.moment_table import MomentTable
 from cellweave.methods.velocity.objective import loss_terms
 from cellweave.training.device import seeded
-from cellweave.training.loop import Data, Outcome, Terms, fit
+from cellweave.training.loop import Data, Outcome, Plan, fit
 from cellweave.training.minibatches import chunks, hold_out, planned_steps, shuffled
+from cellweave.training.objective import StagedObjective, Terms
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
 from cellweave.training.team import shared
@@ -37,6 +39,17 @@ def fit_velovi(
     seed: int,
     split: tuple[np.ndarray, np.ndarray] | None = None,
 ) -> Outcome:
+    with seeded(seed, table.module.device):
+        return fit(*plan_velovi(table, flow, params, seed, split))
+
+
+def plan_velovi(
+    table: MomentTable,
+    flow: "Flow | None",
+    params: "VELOVIParams",
+    seed: int,
+    split: tuple[np.ndarray, np.ndarray] | None = None,
+) -> Plan:
     """``split`` gives the training and held-out cells, which are otherwise drawn."""
     module, rng = table.module, np.random.default_rng(seed)
     training, held_out = split or hold_out(np.zeros(len(table)), params.validation_fraction, rng)
@@ -46,12 +59,19 @@ def fit_velovi(
     if params.kl_warmup_epochs is not None:
         warm_up = params.kl_warmup_epochs * per_epoch
     guide = [torch.from_numpy(part).to(module.device) for part in flow or ()]
+    scale = table.scaler()
 
-    def loss_at(cells: np.ndarray, step: int) -> Terms:
+    def loss(moments: Tensor, cells: Tensor, kl_weight: float | Tensor) -> Terms:
         rough = guide[0][cells] @ guide[1] if guide else None
-        kl_weight = min(1, step / warm_up) if warm_up else 1
-        return loss_terms(module, table[cells], rough, kl_weight, params)
+        return loss_terms(module, scale(moments), rough, kl_weight, params)
 
+    objective = StagedObjective(
+        module.device,
+        len(table),
+        read=lambda cells: (table.unscaled(cells), cells.astype(np.int64)),
+        loss=loss,
+        factors=lambda step: [min(1, step / warm_up) if warm_up else 1],
+    )
     schedule = Schedule(
         steps=steps,
         steps_per_epoch=per_epoch,
@@ -63,8 +83,7 @@ def fit_velovi(
     minibatches = shuffled(training, params.batch_size, rng)
     causes = table.unspliced, table.spliced, table.columns, training, flow, params
     data = Data(minibatches, rng, chunks(held_out, params.batch_size), causes)
-    with seeded(seed, module.device):
-        return fit(module, _optimiser(module, params), loss_at, data, schedule)
+    return Plan(module, _optimiser(module, params), objective, data, schedule)
 
 
 def _optimiser(module: VELOVIModule, params: "VELOVIParams") -> Adam:

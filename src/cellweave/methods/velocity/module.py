@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Literal
 import numpy as np
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import softplus
+from torch.nn.functional import pad, softplus
 
 from cellweave.errors import InputError
 from cellweave.methods.velocity.kinetics import Abundance, Rates
@@ -198,7 +198,8 @@ class Decoded:
             means = self.moving[0][number], self._rates.steady[number], self.moving[1][number]
             errors = [*(observed - mean for mean in means), observed / _OFF_NOISE]
             squares.append([(error * precision[number]).square() for error in errors])
-        narrow = self._logits.new_tensor([0, 0, 0, -math.log(_OFF_NOISE)])[:, None]
+        # Of the last state alone.
+        narrow = pad(self._logits.new_full((1, 1), -math.log(_OFF_NOISE)), (0, 0, 3, 0))
         if self._module.is_published:
             prior = (self.weights if weights is None else weights).log() + narrow
             layers = (prior - torch.stack(torch.broadcast_tensors(*s), -2) for s in squares)

@@ -1,5 +1,6 @@
 """Cells' moments, read a few rows at a time in the form that the module takes."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -33,11 +34,16 @@ class MomentTable:
         return both if in_order else both.take(self.columns, -1)
 
     def __getitem__(self, rows: np.ndarray) -> Tensor:
-        """A missing gene has its mean in the training data."""
-        module = self.module
-        scaled = (
-            torch.from_numpy(self.unscaled(rows)).to(module.device) - module.low
-        ) / module.span
-        if missing := np.flatnonzero(self.columns < 0).tolist():
-            scaled[..., missing] = module.centre[..., missing]
-        return scaled
+        return self.scaler()(torch.from_numpy(self.unscaled(rows)).to(self.module.device))
+
+    def scaler(self) -> Callable[[Tensor], Tensor]:
+        """Scales moments on the module's device. A missing gene has its mean in training."""
+        module, missing = self.module, None
+        if (self.columns < 0).any():
+            missing = torch.from_numpy(self.columns < 0).to(module.device)
+
+        def scale(moments: Tensor) -> Tensor:
+            scaled = (moments - module.low) / module.span
+            return scaled if missing is None else torch.where(missing, module.centre, scaled)
+
+        return scale

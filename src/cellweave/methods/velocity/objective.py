@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.distributions import Dirichlet, kl_divergence
 
 from cellweave.methods.velocity.module import VELOVIModule
-from cellweave.training.loop import Terms
+from cellweave.training.objective import Terms
 
 if TYPE_CHECKING:
     from cellweave.methods.velocity.params import VELOVIParams
@@ -17,7 +17,7 @@ def loss_terms(
     module: VELOVIModule,
     moments: Tensor,
     flow: Tensor | None,
-    kl_weight: float,
+    kl_weight: float | Tensor,
     params: "VELOVIParams",
 ) -> Terms:
     """``flow`` is a rough velocity, with unit spread in each gene, that genes should agree with."""
@@ -30,7 +30,8 @@ def loss_terms(
         # MPS has no Dirichlet sampler.
         concentration = decoded.concentration.mT.to("cpu" if moments.is_mps else moments.device)
         states = Dirichlet(concentration, validate_args=False)
-        prior = Dirichlet(concentration.new_full((4,), params.dirichlet_concentration))
+        even = concentration.new_full((4,), params.dirichlet_concentration)
+        prior = Dirichlet(even, validate_args=False)
         weights = states.rsample().mT.to(moments.device)
         terms["state_kl"] = kl_divergence(states, prior).sum(-1).mean().to(moments.device)
     terms["reconstruction"] = -decoded.log_likelihood(moments, weights).sum(-1).mean()
@@ -39,7 +40,7 @@ def loss_terms(
         velocity = decoded.velocity()
         size = (velocity.square().mean(0) + 1e-8).sqrt()
         terms["flow"] = (velocity / size - flow).square().sum(-1).mean()
-    factors = {
+    factors: dict[str, float | Tensor] = {
         "latent_kl": kl_weight,
         "switch": params.penalty_scale * (1 - kl_weight),
         "flow": params.flow_weight,
