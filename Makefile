@@ -1,12 +1,12 @@
 PYTHON ?= python3
-BIN := .venv/bin
+VENV ?= .venv
+BIN := $(VENV)/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 export KEDRO_DISABLE_TELEMETRY := true
-MLFLOW_TRACKING_URI ?= sqlite:///$(CURDIR)/data/mlflow/mlflow.db
 
-.PHONY: install demo test test-slow lint mlflow viz bench constraints
+.PHONY: install demo test test-slow lint mlflow viz bench bench-quality constraints
 
-install: .venv/.with-dev
+install: $(VENV)/.with-dev
 
 demo: install
 	$(BIN)/kedro run
@@ -31,17 +31,17 @@ lint: install
 	$(BIN)/lint-imports
 
 mlflow: install
-	mkdir -p data/mlflow
-	MLFLOW_SERVER_ENABLE_JOB_EXECUTION=false $(BIN)/mlflow server \
-		--backend-store-uri "$(MLFLOW_TRACKING_URI)" --host 127.0.0.1 --port 5000 --workers 1
+	$(BIN)/cellweave mlflow
 
-viz: .venv/.with-viz
+viz: $(VENV)/.with-viz
 	$(BIN)/kedro viz run --host 127.0.0.1 --port 4141 --no-browser
 
-bench: .venv/.with-bench
+bench: $(VENV)/.with-bench
+	$(BIN)/python -m benchmarks.table
+
+bench-quality: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.integration
 	$(BIN)/python -m benchmarks.speed
-	$(BIN)/python -m benchmarks.command
 	$(BIN)/python -m benchmarks.cleanup
 	$(BIN)/python -m benchmarks.labels
 	$(BIN)/python -m benchmarks.mapping
@@ -57,8 +57,8 @@ constraints: install
 		--python-version 3.11 --constraints - --no-header --no-annotate --quiet -o constraints.txt
 
 $(BIN)/pip:
-	$(PYTHON) -m venv .venv
+	$(PYTHON) -m venv $(VENV)
 
-.venv/.with-%: pyproject.toml constraints.txt | $(BIN)/pip
+$(VENV)/.with-%: pyproject.toml constraints.txt | $(BIN)/pip
 	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
 	touch $@

@@ -6,7 +6,7 @@ supervised_predict:
   ignore_gene_case: false  # let CD3E match Cd3e
   no_plots: false          # leave the t-SNE maps out of the report
 
-# parameters_velocity.yml explains the first six.
+# The first six are as for velocity.
 velocity_predict:
   spliced_layer: null
   unspliced_layer: null

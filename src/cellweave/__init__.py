@@ -4,6 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from cellweave.hooks.tracking import load_run
     from cellweave.inputs.reading import read
     from cellweave.methods.hvae.model import HVAE
     from cellweave.methods.splicing.model import EDDISPLICE
@@ -12,13 +13,14 @@ if TYPE_CHECKING:
     from cellweave.training.resume import resumable
     from cellweave.training.team import on_devices
 
-__all__ = ["EDDISPLICE", "HVAE", "VELOVI", "SimCLR", "on_devices", "read", "resumable"]
+__all__ = ["EDDISPLICE", "HVAE", "VELOVI", "SimCLR", "load_run", "on_devices", "read", "resumable"]
 
 _MODULES = {
     "EDDISPLICE": "methods.splicing.model",
     "HVAE": "methods.hvae.model",
     "SimCLR": "methods.supervised.model",
     "VELOVI": "methods.velocity.model",
+    "load_run": "hooks.tracking",
     "on_devices": "training.team",
     "read": "inputs.reading",
     "resumable": "training.resume",

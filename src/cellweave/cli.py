@@ -1,15 +1,46 @@
-"""``kedro run`` for this project: Kedro's own command, with plain errors and forgiving values."""
+"""The commands of ``cellweave``, which Kedro also offers in a project folder."""
 
+import os
 import re
-import signal
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from copy import copy
+from pathlib import Path
 from typing import Any
 
 import click
 from kedro.framework.cli.project import run as kedro_run
-from kedro.framework.project import pipelines as registered
 from omegaconf import OmegaConf
 
 from cellweave.errors import CellweaveError, InputError, listing
+from cellweave.project import create_project, option_groups, tracking_uri
+from cellweave.running import run_pipelines
+
+_PIPELINES = """\b
+Pipelines:
+  preprocess   Check the counts, filter cells and choose genes
+  hvae         A batch-free embedding (runs preprocess first)
+  cleanup      Clusters, and which cells to keep, from an embedding in output
+  supervised   Cell-type labels, learned from label_key
+  velocity     RNA velocity, from spliced and unspliced counts
+  splice_vae   Splicing states and PSI, from junction reads
+  hvae_predict, supervised_predict, velocity_predict, splice_vae_predict
+               The model in reference, applied to new cells
+
+Without --pipeline: preprocess, hvae and cleanup. Without input: simulated demo data.
+
+\b
+Example:
+  cellweave run --pipeline hvae --params input=cells.h5ad,batch_key=donor,output=results
+"""
+_RUN_HELP = {
+    "pipeline": "The pipeline to run.",
+    "pipelines": "Several pipelines, separated by commas.",
+    "env": "A folder in conf to use in place of conf/local.",
+    "config": "A YAML file of these options.",
+    "conf_source": "A folder to use in place of conf.",
+}
 
 
 class _Params(click.Option):
@@ -28,27 +59,22 @@ class _Params(click.Option):
         return OmegaConf.to_container(params)  # type: ignore[return-value]
 
 
-@click.group()
-def cli() -> None:
-    """Commands that replace Kedro's."""
+def _run_options() -> Iterator[click.Parameter]:
+    """Kedro's own. Those that run part of a pipeline are refused, and so are not shown."""
+    for option in map(copy, kedro_run.params):
+        if isinstance(option, click.Option) and option.name != "params":
+            option.help = _RUN_HELP.get(str(option.name))
+            option.hidden = option.help is None
+            yield option
 
 
-@cli.command(
-    params=[
-        *(option for option in kedro_run.params if option.name != "params"),
-        _Params(["--params"], multiple=True, help="Parameters, such as input=cells.h5ad,seed=1."),
-    ]
-)
-def run(pipeline: str | None, pipelines: list[str], **options: Any) -> None:
-    """Run a pipeline."""
-    names = [pipeline, *pipelines] if pipeline else pipelines
-    # A scheduler's SIGTERM then closes the run as Ctrl-C does.
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
+_PARAMS = _Params(["--params"], multiple=True, help="key=value,... 'cellweave options' lists them.")
+
+
+@contextmanager
+def _plain_errors() -> Iterator[None]:
     try:
-        if unknown := set(names) - set(registered):
-            known = [name for name in registered if name != "__default__"]
-            raise InputError(f"There is no pipeline {listing(unknown)}. Choose {listing(known)}.")
-        click.get_current_context().invoke(kedro_run, pipeline=None, pipelines=names, **options)
+        yield
     except Exception as error:
         # Kedro wraps what a dataset raises.
         cause: BaseException | None = error
@@ -61,3 +87,78 @@ def run(pipeline: str | None, pipelines: list[str], **options: Any) -> None:
                 ) from None
             cause = cause.__cause__
         raise
+
+
+@click.group(epilog=_PIPELINES, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(package_name="cellweave")
+def cli() -> None:
+    """Single-cell counts to an embedding, clusters, labels, velocity and splicing states."""
+
+
+@cli.command(params=[*_run_options(), _PARAMS], epilog=_PIPELINES)
+@_plain_errors()
+def run(pipeline: str | None, pipelines: list[str], **options: Any) -> None:
+    """Run a pipeline. After a kill, the same command goes on."""
+    run_pipelines([pipeline, *pipelines] if pipeline else pipelines, options)
+
+
+@cli.command()
+@click.argument("pipeline", required=False)
+@_plain_errors()
+def options(pipeline: str | None) -> None:
+    """List every run's options, and PIPELINE's, with their defaults."""
+    groups = option_groups()
+    click.echo(groups.pop(""))
+    if pipeline is None:
+        click.echo(f"For a pipeline's own: cellweave options {'|'.join(groups)}")
+    elif pipeline not in groups:
+        raise InputError(f"There is no pipeline {pipeline!r}. Choose {listing(groups, 20)}.")
+    else:
+        names = dict.fromkeys(
+            [*["preprocess"] * ("splice" not in pipeline and pipeline != "cleanup"), pipeline]
+        )
+        click.echo("\n".join(groups[name].rstrip() + "\n" for name in names))
+        click.echo(f"Set them as --params seed=1,{pipeline}.<option>=<value>.")
+
+
+@cli.command(params=[_PARAMS])
+@click.option("--pipeline", required=True, help="The pipeline to run.")
+@click.option("--over", required=True, help="A parameter and its values, such as seed=1,2,3.")
+@click.option("--score", help="A name in metrics.json, after a minus if lower is better.")
+@_plain_errors()
+def sweep(pipeline: str, params: dict[str, Any], over: str, score: str | None) -> None:
+    """Run once for each value of a parameter, and name the best run."""
+    from cellweave import sweeping
+    from cellweave.hooks.tracking import latest_run
+
+    table = sweeping.sweep(
+        lambda setting: run_pipelines([pipeline], {"params": setting}),
+        pipeline,
+        params,
+        over,
+        score,
+    )
+    table["MLflow run"] = [latest_run(folder.resolve()) for folder in table["output"]]
+    value, _, folder, run_id = table.iloc[0]
+    click.echo(table.to_string(index=False))
+    click.echo(f"Best: {table.columns[0]}={value}, in {folder}, MLflow run {run_id}")
+
+
+@cli.command()
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path), default=".")
+@_plain_errors()
+def init(folder: Path) -> None:
+    """Write a project folder, for editing defaults and for Kedro-Viz."""
+    create_project(folder)
+    click.echo(f"Edit {folder / 'conf' / 'base'}. In {folder}, use: kedro run, kedro viz")
+
+
+@cli.command()
+@click.option("--port", default=5000, show_default=True)
+def mlflow(port: int) -> None:
+    """Browse and compare past runs, at http://127.0.0.1:5000."""
+    os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
+    if (uri := tracking_uri()).startswith("http"):
+        raise click.ClickException(f"The runs are on the server {uri}. Open that.")
+    server = ["server", "--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port)]
+    os.execv(sys.executable, [sys.executable, "-m", "mlflow", *server, "--workers", "1"])

@@ -18,6 +18,7 @@ from cellweave.methods.splicing import params as splicing
 from cellweave.methods.supervised import params as supervised
 from cellweave.methods.velocity import params as velocity
 from cellweave.parameters import RunParams
+from cellweave.project import CONF
 
 # Kedro 1.7 calls a function that OmegaConf 2.4 deprecates; users can do nothing about it.
 warnings.filterwarnings("ignore", r"register_new_resolver\(\) is deprecated")
@@ -35,6 +36,14 @@ _PRESETS = {
 class ConfigLoader(OmegaConfigLoader):
     """Later layers win: ``conf/base``, the preset, ``conf/local`` or ``--env``, ``--params``."""
 
+    def __init__(self, *in_order: Any, workspace: Path | None = None, **named: Any) -> None:
+        """Results go under ``workspace`` by default: the folder that holds ``conf``, if None."""
+        super().__init__(*in_order, **named)
+        self._workspace = workspace or Path(self.conf_source).resolve().parent
+        self._own_base = self.base_env
+        if not any(Path(self.conf_source, self.base_env).glob("catalog*")):
+            self.base_env = str(CONF / "base")
+
     def __getitem__(self, key: str) -> dict[str, Any]:
         if key == "parameters":
             return self._parameters.model_dump()
@@ -49,7 +58,9 @@ class ConfigLoader(OmegaConfigLoader):
     @cached_property
     def _given(self) -> RunParams:
         try:
-            base, local = map(self._read, (self.base_env, self.env or self.default_run_env))
+            env = self.env or self.default_run_env
+            base = self._read(self._own_base)
+            local = self.runtime_params if env == self._own_base else self._read(env)
             chosen = (base | local).get("preset")
             preset = {group: values_of(chosen) for group, values_of in _PRESETS.items()}
             values = OmegaConf.to_container(OmegaConf.merge(base, preset, local))
@@ -74,7 +85,7 @@ class ConfigLoader(OmegaConfigLoader):
         name = demo_query if params.reference else demo
         if source := params.input:
             name = f"{Path(source).stem}-{hashlib.sha256(source.encode()).hexdigest()[:8]}"
-        return params.output or str(Path(self.conf_source).resolve().parent / "data/runs" / name)
+        return params.output or str(self._workspace / "data/runs" / name)
 
     def _catalog_globals(self) -> dict[str, str | None]:
         params = self._parameters

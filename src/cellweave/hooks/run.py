@@ -9,7 +9,7 @@ from typing import Any
 
 from kedro.framework.hooks import hook_impl
 from kedro.io import DataCatalog
-from kedro.pipeline import Pipeline
+from kedro.pipeline import Node, Pipeline
 
 import cellweave
 from cellweave.errors import InputError
@@ -44,6 +44,7 @@ class RunHooks:
     ) -> None:
         self._abandon(KeyboardInterrupt())
         _check_run_options(run_params)
+        self._begun, self._n_nodes = 0, len(pipeline.nodes)
         params = RunParams.parse(catalog.load("parameters"))
         with ExitStack() as stack:
             if params.devices > 1 or "LOCAL_RANK" in os.environ:
@@ -80,6 +81,12 @@ class RunHooks:
         for dataset in plan.results.values():
             stack.enter_context(dataset.staged_in(staging))
         self._reports = [d.final_path for n, d in plan.results.items() if n.endswith("_report")]
+
+    @hook_impl
+    def before_node_run(self, node: Node) -> None:
+        self._begun += 1
+        stage = node.name.replace("_", " ").capitalize()
+        logger.info("[%d/%d] %s", self._begun, self._n_nodes, stage)
 
     @hook_impl
     def after_pipeline_run(self) -> None:

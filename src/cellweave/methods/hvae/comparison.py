@@ -41,6 +41,13 @@ def compare_with_pca(cells: AnnData, embedding: np.ndarray, seed: int) -> Compar
     return Comparison(batches, labels, pca, embedding[sample], before, after)
 
 
+def overall(scores: Scores) -> float | None:
+    """One figure to rank runs by: the mean of the two scores that the verdict rests on."""
+    conservation = scores["structure_kept" if scores["label_purity"] is None else "label_purity"]
+    defined = [score for score in (scores["batch_mixing"], conservation) if score is not None]
+    return float(np.mean(defined)) if defined else None
+
+
 def judge(before: Scores, after: Scores) -> Verdict:
     name, key = "Label purity", "label_purity"
     if after[key] is None:

@@ -50,7 +50,7 @@ def embed_cells(
 def report_integration(
     cells: AnnData, checkpoint: Checkpoint, history: pd.DataFrame, source: str | None, seed: int
 ) -> tuple[dict[str, Any], str]:
-    from cellweave.methods.hvae.comparison import compare_with_pca, judge
+    from cellweave.methods.hvae.comparison import compare_with_pca, judge, overall
     from cellweave.methods.hvae.report import render
 
     comparison = compare_with_pca(cells, cells.obsm[EMBEDDING], seed)
@@ -59,6 +59,7 @@ def report_integration(
     training = checkpoint.metadata["training"]
     metrics = {
         "verdict": verdict.headline,
+        "overall": overall(comparison.after),
         "scores": comparison.after,
         "pca_scores": comparison.before,
         "training": training,

@@ -1,0 +1,30 @@
+"""One Kedro run from the command line, in a project folder or outside any."""
+
+import signal
+import sys
+import warnings
+from pathlib import Path
+from typing import Any
+
+import click
+from kedro.framework import project as kedro
+from kedro.framework.cli.project import run as kedro_run
+
+from cellweave.errors import InputError, listing
+from cellweave.project import CONF, enclosing_project
+
+
+def run_pipelines(names: list[str], options: dict[str, Any]) -> None:
+    """``options`` are those of ``kedro run``."""
+    kedro.configure_project("cellweave")
+    if unknown := set(names) - set(kedro.pipelines):
+        known = [name for name in kedro.pipelines if name != "__default__"]
+        raise InputError(f"There is no pipeline {listing(unknown)}. Choose {listing(known, 20)}.")
+    if not (options.get("conf_source") or enclosing_project()):
+        options = options | {"conf_source": str(CONF)}
+        kedro.settings.CONFIG_LOADER_ARGS.update(default_run_env="base", workspace=Path.cwd())
+    # A scheduler's SIGTERM then closes the run as Ctrl-C does.
+    signal.signal(signal.SIGTERM, signal.default_int_handler)
+    # Libraries' warnings are for their callers. PYTHONWARNINGS=default shows them.
+    with warnings.catch_warnings(action=None if sys.warnoptions else "ignore"):
+        click.get_current_context().invoke(kedro_run, pipeline=None, pipelines=names, **options)
