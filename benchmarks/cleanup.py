@@ -1,17 +1,14 @@
 """What the filter drops, and cleanup beside the published recipe: python -m benchmarks.cleanup"""
 
 import time
-import warnings
 
 import anndata as ad
 import numpy as np
 import pandas as pd
-import scanpy as sc
-from sklearn.manifold import TSNE, trustworthiness
+from sklearn.manifold import trustworthiness
 from sklearn.metrics import roc_auc_score
-from sklearn.neighbors import RadiusNeighborsClassifier
 
-from benchmarks import cases, measure
+from benchmarks import cases, measure, peers
 from cellweave.graph.neighbours import nearest_neighbours
 from cellweave.methods.cleanup.cleaning import Cleaned, clean
 from cellweave.methods.cleanup.params import CleanupParams, preset_values
@@ -52,19 +49,6 @@ def simulated(n_cells: int, n_types: int, seed: int) -> list[dict]:
     return rows
 
 
-def published_recipe(embedding: np.ndarray) -> np.ndarray:
-    """scanpy's graph and leidenalg, scikit-learn's t-SNE and its radius vote. Returns the map."""
-    adata = ad.AnnData(embedding)
-    with warnings.catch_warnings(action="ignore"):
-        # The exact search is quicker here than the approximate one, which has to compile.
-        sc.pp.neighbors(adata, 50, use_rep="X", transformer="sklearn")
-        sc.tl.leiden(adata, 0.5, flavor="leidenalg")
-    points = TSNE(random_state=0).fit_transform(embedding)
-    points = (points - points.mean(0)) / points.std(0)
-    RadiusNeighborsClassifier(0.1).fit(points, adata.obs["leiden"]).predict_proba(points)
-    return points
-
-
 def map_quality(embedding: np.ndarray, points: np.ndarray) -> dict[str, float]:
     """The share of each cell's nearest neighbours that are also its nearest in the map."""
     near, mapped = (nearest_neighbours(p, 50) for p in (embedding, points))
@@ -74,7 +58,7 @@ def map_quality(embedding: np.ndarray, points: np.ndarray) -> dict[str, float]:
 
 def real() -> None:
     rows, timings = [], []
-    published_recipe(np.random.default_rng(0).normal(size=(300, 5)))  # compiles, untimed
+    peers.published_cleanup(np.random.default_rng(0).normal(size=(300, 5)))  # compiles, untimed
     for case in ("kang_ifnb", "kang_donors"):
         adata = cases.load(case, 0)
         for seed in cases.SEEDS:
@@ -88,7 +72,7 @@ def real() -> None:
             rows[-1] |= {name: values.mean() for name, values in shares.items()}
             if case == "kang_donors":
                 start = time.perf_counter()
-                points = published_recipe(embedding)
+                points = peers.published_cleanup(embedding)
                 theirs = time.perf_counter() - start
                 for name, seconds, tsne in [
                     ("cellweave", ours, result.tsne),

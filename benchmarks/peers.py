@@ -6,13 +6,15 @@ import warnings
 import anndata as ad
 import numpy as np
 import scanpy as sc
+from sklearn.manifold import TSNE
+from sklearn.neighbors import RadiusNeighborsClassifier
 
 GENES = 2000
 COMPONENTS = 30
 
 
-def variable_genes(adata: ad.AnnData) -> ad.AnnData:
-    """Log-normalised variable genes in X, their counts in a layer, and 30 PCs."""
+def select_genes(adata: ad.AnnData) -> ad.AnnData:
+    """Log-normalised variable genes in X, and their counts in a layer."""
     adata = adata.copy()
     adata.layers["counts"] = adata.X.copy()
     sc.pp.normalize_total(adata, target_sum=1e4)
@@ -22,6 +24,12 @@ def variable_genes(adata: ad.AnnData) -> ad.AnnData:
             sc.pp.highly_variable_genes(
                 adata, n_top_genes=GENES, flavor="cell_ranger", batch_key="batch", subset=True
             )
+    return adata
+
+
+def variable_genes(adata: ad.AnnData) -> ad.AnnData:
+    """The same, with 30 PCs."""
+    adata = select_genes(adata)
     sc.pp.pca(adata, n_comps=COMPONENTS, mask_var=None)
     return adata
 
@@ -56,6 +64,19 @@ def scvi(adata: ad.AnnData, seed: int, epochs: int | None = None) -> tuple[np.nd
     model.train(epochs, accelerator="cpu", enable_progress_bar=False)
     embedding = model.get_latent_representation()
     return embedding, time.perf_counter() - start
+
+
+def published_cleanup(embedding: np.ndarray) -> np.ndarray:
+    """scanpy's graph and leidenalg, scikit-learn's t-SNE and its radius vote. Returns the map."""
+    adata = ad.AnnData(embedding)
+    with warnings.catch_warnings(action="ignore"):
+        # The exact search is quicker here than the approximate one, which has to compile.
+        sc.pp.neighbors(adata, 50, use_rep="X", transformer="sklearn")
+        sc.tl.leiden(adata, 0.5, flavor="leidenalg")
+    points = TSNE(random_state=0).fit_transform(embedding)
+    points = (points - points.mean(0)) / points.std(0)
+    RadiusNeighborsClassifier(0.1).fit(points, adata.obs["leiden"]).predict_proba(points)
+    return points
 
 
 PEERS = {"PCA": pca, "Harmony": harmony, "scVI": scvi}

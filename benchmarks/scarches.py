@@ -11,9 +11,9 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks import cases, measure, peers
 from benchmarks.kept import Result, kept
+from benchmarks.scarches_settings import EPOCHS, MODEL, SURGERY
 from cellweave.inputs.record import selected_genes
 
-EPOCHS = {"scvi": 400, "scarches": 200, "scanvi": 20, "scanvi_query": 100}
 _SLOW_CASE_SEEDS = {"kang_donors": (0, 1)}
 
 
@@ -44,20 +44,13 @@ def run(case: str, seed: int, epochs: dict[str, int]) -> tuple[Result, np.ndarra
     reference, query = reference[:, genes].copy(), query[:, genes].copy()
     query.obs["label"] = "Unknown"
     quiet = {"accelerator": "cpu", "enable_progress_bar": False}
-    surgery = quiet | {"plan_kwargs": {"weight_decay": 0.0}}
+    surgery = quiet | SURGERY
     scvi.settings.seed = seed
     clock = [time.perf_counter()]
 
     with warnings.catch_warnings(action="ignore"):
         SCVI.setup_anndata(reference, batch_key="batch")
-        model = SCVI(
-            reference,
-            use_layer_norm="both",
-            use_batch_norm="none",
-            encode_covariates=True,
-            dropout_rate=0.2,
-            n_layers=2,
-        )
+        model = SCVI(reference, **MODEL)
         model.train(epochs["scvi"], **quiet)
         embedding = model.get_latent_representation()
         clock.append(time.perf_counter())

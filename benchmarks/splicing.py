@@ -1,10 +1,7 @@
 """The splicing model's accuracy, speed and memory: python -m benchmarks.splicing"""
 
-import os
-import tempfile
 import time
 from collections.abc import Callable
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
@@ -69,14 +66,8 @@ def step() -> None:
 
 
 def memory() -> None:
-    with tempfile.TemporaryDirectory() as folder:
-        source = Path(folder, "large.h5ad")
-        simulate_splicing(20_000, 32_000, observed=0.1, seed=FIRST_SEED).write_h5ad(source)
-        os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
-        params = f"input={source},output={folder}/results,device=cpu,sample_key=sample"
-        cost = command.measured(
-            "-m", "kedro", "run", "--pipeline", "splice_vae", "--params", params
-        )
+    adata = simulate_splicing(20_000, 32_000, observed=0.1, seed=FIRST_SEED)
+    cost = command.run_afresh("splice_vae", adata, sample_key="sample")
     print("20,000 x 80,000: {:.0f} s, {:.2f} GB".format(*cost), flush=True)
 
 

@@ -1,16 +1,13 @@
 """Velocity in turns with scvi-tools, and its peak memory: python -m benchmarks.velocity_speed
 
 The peer's training is scaled from a few epochs to the length of its kept complete run. It
-trains on whichever is faster of one thread and all, and answers queries on all.
+trains on whichever is faster of one thread and all.
 """
 
-import os
-import tempfile
 import time
 import warnings
 from collections.abc import Callable
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import anndata as ad
@@ -78,36 +75,10 @@ def step(seed: int, **options: Any) -> tuple[float, float]:
     return summary["seconds"] / summary["steps"], at_best_threads(peer)
 
 
-def queries(seed: int) -> tuple[float, float]:
-    """The same four calls on the same genes. Their cost does not depend on the weights."""
-
-    def ask(model: Any) -> None:
-        model.get_velocity(n_samples=25)
-        model.get_latent_time(n_samples=25)
-        model.get_directional_uncertainty(n_samples=50)
-        model.get_permutation_scores("label")
-
-    cells = velovi.prepared(velocity.load("pancreas", seed))
-    cells.obs["label"] = cells.obs["label"].astype("category")
-    peer = velovi.trained(cells, seed, 1)[0]
-    return seconds(partial(ask, ours(cells, seed))), seconds(partial(ask, peer))
-
-
-def whole_command(source: Path) -> tuple[float, float]:
-    with tempfile.TemporaryDirectory() as folder:
-        os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{folder}/mlflow.db"
-        params = f"input={source},output={folder}/results,device=cpu"
-        return command.measured("-m", "kedro", "run", "--pipeline", "velocity", "--params", params)
-
-
-def commands() -> None:
-    report = "{}: {:.0f} s, {:.2f} GB".format
-    print(report("pancreas", *whole_command(cases.DATA / "pancreas_velocity.h5ad")), flush=True)
-    with tempfile.TemporaryDirectory() as folder:
-        adata = simulate_velocity(50_000, 1000, dynamic_share=1, seed=velocity.FIRST_SEED)
-        del adata.layers["true_velocity"]
-        adata.write_h5ad(source := Path(folder, "large.h5ad"))
-        print(report("50,000 x 1,000", *whole_command(source)), flush=True)
+def memory() -> None:
+    adata = simulate_velocity(50_000, 1000, dynamic_share=1, seed=velocity.FIRST_SEED)
+    del adata.layers["true_velocity"]
+    print("50,000 x 1,000: {:.0f} s, {:.2f} GB".format(*command.run_afresh("velocity", adata)))
 
 
 def ratios() -> None:
@@ -115,7 +86,6 @@ def ratios() -> None:
         ("training", training, cases.SEEDS),
         ("one step", step, cases.SEEDS),
         ("one step, preset=published", partial(step, preset="published"), cases.SEEDS[:1]),
-        ("queries", queries, cases.SEEDS[:1]),
     ]:
         own, peer = pd.DataFrame([compare(seed) for seed in seeds]).mean()
         print(f"{name}: {own:.3f} s against {peer:.3f} s, {peer / own:.1f}x", flush=True)
@@ -123,4 +93,4 @@ def ratios() -> None:
 
 if __name__ == "__main__":
     ratios()
-    commands()
+    memory()

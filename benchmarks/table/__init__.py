@@ -1,0 +1,1 @@
+"""Every pipeline and public method, timed beside its peer: python -m benchmarks.table"""
