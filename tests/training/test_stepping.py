@@ -11,8 +11,9 @@ import torch
 from scipy import sparse
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from benchmarks.gpu import MODELS, defaults, new_plan, plain
+from benchmarks.gpu import MODELS, defaults, new_plan, plain, random_counts
 from cellweave import HVAE, SimCLR, resumable
+from cellweave.inputs.streamed import StreamedCounts
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.methods.splicing.params import EDDISPLICEParams
@@ -58,6 +59,20 @@ def test_cells_without_counts_stay_finite_beside_padding(name, n_filled, monkeyp
     for feed in (Feed, ResidentFeed):
         found = loss_and_gradients(plan.module, feed(plan.objective), np.arange(10, 30))
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=2e-5)
+
+
+@pytest.mark.parametrize("name", ["hvae", "supervised", "splice_vae"])
+def test_counts_on_disk_are_fed_as_those_in_memory(name, monkeypatch):
+    def fed(feed):
+        plan = small_plan(name, CPU)
+        return loss_and_gradients(plan.module, feed(plan.objective), np.arange(50, 20, -1))
+
+    expected = fed(Feed)
+    monkeypatch.setattr(
+        "benchmarks.gpu.random_counts", lambda *size: StreamedCounts.of([random_counts(*size)])
+    )
+    for feed in (Feed, ResidentFeed):
+        torch.testing.assert_close(fed(feed), expected)
 
 
 class AllOnTheDevice(TorchDispatchMode):
