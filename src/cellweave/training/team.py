@@ -23,7 +23,8 @@ from torch import distributed
 from cellweave.errors import CellweaveError, InputError
 from cellweave.training.device import choose_device
 
-P, T = ParamSpec("P"), TypeVar("T")
+P = ParamSpec("P")
+T = TypeVar("T")
 
 _LEADER_WAIT = timedelta(minutes=10)
 # Workers also wait while the leader reads and reports.
