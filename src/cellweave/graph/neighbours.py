@@ -1,6 +1,6 @@
 """Nearest neighbours."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from joblib import cpu_count
@@ -52,7 +52,7 @@ def approximate_neighbours(
     index = Index(ndim=points.shape[1], metric="l2sq", dtype="f32", expansion_search=_CANDIDATES)
     index.add(np.arange(len(points)), points.astype(np.float32), threads=1)
     asked, width = (points, k + 1) if queries is None else (queries, k)
-    found = index.search(asked.astype(np.float32), width, threads=cpu_count())
+    found: Any = index.search(asked.astype(np.float32), width, threads=cpu_count())
     distances, indices = np.sqrt(found.distances), found.keys.astype(np.intp)
     # Among many identical points, the graph can fall apart.
     if len(short := np.flatnonzero(found.counts < width)):

@@ -37,7 +37,7 @@ class Scratch:
         # Rows that follow one another take one read.
         runs = np.flatnonzero(starts != np.append(-1, ends)[:-1])
         size, places = entries.itemsize, indptr[np.append(runs, len(rows))].tolist()
-        buffer = memoryview(entries.view(np.uint8))
+        buffer = entries.view(np.uint8).data
         with self._lock:
             for start, low, high in zip(starts[runs].tolist(), places, places[1:], strict=False):
                 self._file.seek(start * size)
@@ -51,7 +51,7 @@ class Scratch:
         entries = np.empty(block.nnz, self._entry)
         entries["value"], entries["column"] = block.data, block.indices
         try:
-            self._file.write(entries.view(np.uint8))
+            self._file.write(entries.view(np.uint8).data)
             self._file.flush()
         except OSError as error:
             raise InputError(

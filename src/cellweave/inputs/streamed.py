@@ -7,7 +7,7 @@ so minibatches are shuffled as in memory, and training gives the same result bit
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 from anndata.abc import CSRDataset
@@ -96,7 +96,7 @@ class StreamedCounts(CSRDataset):
         return np.concatenate(list(parts)) if axis == 1 else sum(parts)
 
 
-Matrix = sparse.csr_matrix | StreamedCounts
+Matrix: TypeAlias = sparse.csr_matrix | StreamedCounts
 
 
 def blocks_of(matrix: Matrix) -> Iterator[sparse.csr_matrix]:
