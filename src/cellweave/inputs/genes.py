@@ -1,12 +1,10 @@
 """Genes by name. Columns that share a name count as one gene, and their counts are summed."""
 
-import warnings
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
@@ -76,15 +74,6 @@ def log_normalised(counts: sparse.csr_matrix, totals: np.ndarray) -> sparse.csr_
         1e4 * logs.data / np.repeat(totals, np.diff(logs.indptr)), dtype=np.float32
     )
     return logs
-
-
-def dispersions(log_expression: sparse.csr_matrix, flavor: str) -> np.ndarray:
-    """Each gene's dispersion, relative to genes of similar mean."""
-    import scanpy as sc  # slow to import, and the pipeline registry loads this module
-
-    with warnings.catch_warnings(action="ignore"):
-        table = sc.pp.highly_variable_genes(AnnData(log_expression), flavor=flavor, inplace=False)
-    return table["dispersions_norm"].to_numpy()
 
 
 def require_unique(names: pd.Index, kind: str) -> None:

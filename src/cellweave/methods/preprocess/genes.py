@@ -11,13 +11,8 @@ from cellweave.errors import InputError
 from cellweave.inputs.columns import rows_by_group
 from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import is_gene
-from cellweave.inputs.genes import (
-    cells_per_gene,
-    counts_of,
-    dispersions,
-    gene_names,
-    log_normalised,
-)
+from cellweave.inputs.dispersions import cell_ranger_dispersions, seurat_dispersions
+from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names, log_normalised
 from cellweave.inputs.markers import MarkerPanel, match_markers
 from cellweave.inputs.record import RECORD, assemble, batches_of, notes_of
 from cellweave.methods.preprocess.params import PreprocessParams
@@ -92,9 +87,9 @@ def _variability_by_batch(
         detected = cells_per_gene(batch) > 0
         batch = log_normalised(batch, cell_totals(batch))[:, detected]
         try:
-            scores[detected, column] = dispersions(batch, "cell_ranger")
+            scores[detected, column] = cell_ranger_dispersions(batch)
         except ValueError:  # its quantile bins coincide when many genes have the same mean
-            scores[detected, column] = dispersions(batch, "seurat")
+            scores[detected, column] = seurat_dispersions(batch)
             fallbacks += 1
     note = (
         f"{fallbacks} batch(es) were too sparse for Cell Ranger's gene ranking and used Seurat's."

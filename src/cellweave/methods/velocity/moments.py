@@ -9,7 +9,7 @@ from sklearn.utils.sparsefuncs import inplace_row_scale
 from cellweave.graph.maps import principal_components
 from cellweave.graph.neighbours import Neighbours
 from cellweave.inputs.count_checks import cell_totals
-from cellweave.inputs.genes import dispersions
+from cellweave.inputs.dispersions import seurat_dispersions
 
 
 class Scale(NamedTuple):
@@ -43,7 +43,7 @@ def most_variable(spliced: sparse.csr_matrix, n: int | None) -> np.ndarray:
     """The columns of the ``n`` genes with the highest dispersion for their mean."""
     if n is None or n >= spliced.shape[1]:
         return np.arange(spliced.shape[1])
-    scores = np.nan_to_num(dispersions(spliced.log1p(), "seurat"), nan=-np.inf)
+    scores = np.nan_to_num(seurat_dispersions(spliced.log1p()), nan=-np.inf)
     return np.sort(np.argsort(-scores, kind="stable")[:n])
 
 
