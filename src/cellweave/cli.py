@@ -1,5 +1,7 @@
 """The commands of ``cellweave``, which Kedro also offers in a project folder."""
 
+import atexit
+import gc
 import os
 import re
 import sys
@@ -16,6 +18,11 @@ from omegaconf import OmegaConf
 from cellweave.errors import CellweaveError, InputError, listing
 from cellweave.project import create_project, option_groups, tracking_uri
 from cellweave.running import run_pipelines
+
+# The libraries' imports leave about a million objects, none of them garbage. Each full collection
+# would visit them all: again and again as they load, and several more times at exit.
+gc.set_threshold(*gc.get_threshold()[:2], 100)
+atexit.register(gc.freeze)
 
 _PIPELINES = """\b
 Pipelines:

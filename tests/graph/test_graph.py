@@ -8,7 +8,8 @@ from sklearn.datasets import make_blobs
 from sklearn.manifold import TSNE, trustworthiness
 from sklearn.metrics import adjusted_rand_score
 
-from cellweave.graph.clusters import leiden, umap_weights
+from cellweave.graph.clusters import umap_weights
+from cellweave.graph.leiden import leiden
 from cellweave.graph.maps import tsne_map
 from cellweave.graph.neighbours import approximate_neighbours, exact_neighbours, find_neighbours
 

@@ -1,11 +1,7 @@
-"""Clusters: Leiden on a neighbour graph, and k-means."""
+"""k-means, and the edge weights that Leiden clusters on."""
 
-import random
 import warnings
-from typing import Literal
 
-import igraph
-import leidenalg
 import numpy as np
 from scipy import sparse
 from sklearn.cluster import KMeans
@@ -39,35 +35,3 @@ def umap_weights(neighbours: Neighbours) -> sparse.csr_matrix:
         low, high = np.where(too_wide, low, middle), np.where(too_wide, middle, high)
     directed = neighbours.matrix(weights)
     return directed + directed.T - directed.multiply(directed.T)
-
-
-def leiden(
-    weights: sparse.csr_matrix,
-    *,
-    resolution: float,
-    flavor: Literal["igraph", "leidenalg"],
-    n_iterations: int | None,
-    seed: int,
-) -> np.ndarray:
-    """Each point's cluster, numbered from the largest. Without ``n_iterations``, to convergence."""
-    edges = sparse.triu(weights).tocoo()
-    graph = igraph.Graph(weights.shape[0], np.column_stack([edges.row, edges.col]))
-    if flavor == "leidenalg":
-        partition = leidenalg.find_partition(
-            graph,
-            leidenalg.RBConfigurationVertexPartition,
-            weights=edges.data.tolist(),
-            resolution_parameter=resolution,
-            n_iterations=n_iterations or -1,
-            seed=seed % 2**31,
-        )
-    else:
-        igraph.set_random_number_generator(random.Random(seed))
-        try:
-            partition = graph.community_leiden(
-                "modularity", edges.data.tolist(), resolution, n_iterations=n_iterations or -1
-            )
-        finally:
-            igraph.set_random_number_generator(random)
-    membership = np.array(partition.membership)
-    return np.argsort(np.argsort(-np.bincount(membership), kind="stable"))[membership]

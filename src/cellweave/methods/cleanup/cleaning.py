@@ -8,7 +8,8 @@ import pandas as pd
 from scipy import sparse
 
 from cellweave.errors import InputError
-from cellweave.graph.clusters import leiden, umap_weights
+from cellweave.graph.clusters import umap_weights
+from cellweave.graph.leiden import leiden
 from cellweave.graph.maps import MAP_NEIGHBOURS, extended_map, leaders, tsne_map
 from cellweave.graph.neighbours import find_neighbours
 from cellweave.inputs.columns import ONLY_BATCH, UNLABELLED, without_unknown
