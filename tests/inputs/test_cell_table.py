@@ -145,3 +145,19 @@ def test_a_join_never_guesses(adata, names, message):
 def test_a_malformed_table_is_refused(table_of, text, message):
     with pytest.raises(InputError, match=message):
         table_of(text)
+
+
+def test_row_numbers_from_r_do_not_shift_the_labels(table_of):
+    with pytest.raises(InputError, match="only numbered"):
+        join_cell_table(named(["0", "1", "2"]), table_of('"","label"\n"1",a\n"2",b\n"3",c\n'))
+
+
+def test_a_sample_under_another_name_is_still_paired():
+    samples = np.repeat(["ctrl", "IFN"], 3)
+    adata = named([f"{s}_{b}" for s in ("ctrl", "stim") for b in BARCODES])
+    assert labels(adata, BARCODES * 2, list("abcdef"), sample=samples) == "abcdef"
+
+
+def test_our_own_guarded_text_and_a_column_of_types_headed_cell_are_read(table_of):
+    table = table_of("name,cell\n" + "".join(f"'=c{n},'-ve\n" for n in range(30)))
+    assert (table.index[0], table["cell"].iloc[0]) == ("=c0", "-ve")

@@ -1,6 +1,7 @@
 import anndata as ad
 import numpy as np
 import pytest
+import zarr
 from numpy.testing import assert_array_equal
 
 from cellweave.errors import InputError
@@ -133,3 +134,57 @@ def test_layers_that_every_sample_has_can_still_be_chosen(tmp_path):
         read_counts(tmp_path)
     with pytest.raises(InputError, match="'c' lack the layers"):
         read_counts(tmp_path, spliced=True)
+
+
+@pytest.mark.parametrize(
+    "places",
+    [
+        ["1/1/", "1/2/", "2/1/", "2/2/"],
+        ["./", "./GSM2_", "./GSM3_"],
+        ["ctrl/", "ctrl/rep1/outs/filtered/", "ctrl/rep2/outs/filtered/"],
+        ["AB/outs/filtered/", "SJ/outs/filtered/"],
+    ],
+)
+def test_no_sample_is_taken_for_another_form_of_one(tmp_path, places):
+    for number, place in enumerate(places):
+        folder, prefix = place.rsplit("/", 1)
+        write_mtx(tmp_path / folder, COUNTS + number, prefix)
+    adata = read_counts(tmp_path)
+    assert adata.obs["sample"].nunique() == len(places)
+    assert adata.X.sum() == sum((COUNTS + number).sum() for number in range(len(places)))
+
+
+def test_a_sample_without_its_matrix_is_refused(tmp_path):
+    for prefix in ("a_", "b_"):
+        write_mtx(tmp_path, COUNTS, prefix)
+    (tmp_path / "b_matrix.mtx").unlink()
+    with pytest.raises(InputError, match=r"b_barcodes.* count matrix"):
+        read_counts(tmp_path)
+
+
+def test_a_gene_panel_is_not_filled_up_with_zeros(small, tmp_path):
+    small.write_h5ad(tmp_path / "all.h5ad")
+    small[:, np.argsort(small.X.sum(0).A1)[:30]].write_h5ad(tmp_path / "panel.h5ad")
+    with pytest.raises(InputError, match="'panel' lacks the genes"):
+        read_counts(tmp_path)
+
+
+def test_columns_join_in_any_case_and_repeated_cells_are_pointed_out(small, tmp_path):
+    small.write_h5ad(tmp_path / "a.h5ad")
+    small.obs = small.obs.rename(columns=str.title)
+    small.write_h5ad(tmp_path / "b.h5ad")
+    adata = read_counts(tmp_path)
+    assert adata.obs["label"].tolist() == 2 * small.obs["Label"].tolist()
+    assert "'a', 'b' hold cells with the same barcodes" in notes(adata)
+
+
+@pytest.mark.filterwarnings("ignore:.*zarr")
+def test_a_zarr_store_that_lacks_a_file_is_refused(small, tmp_path):
+    small.write_zarr(tmp_path / "a.zarr")
+    store = zarr.open_group(tmp_path / "a.zarr", use_consolidated=False)
+    ad.io.write_elem(store, "X", small.X, dataset_kwargs={"chunks": (1000,)})
+    zarr.consolidate_metadata(tmp_path / "a.zarr")
+    assert read_counts(tmp_path / "a.zarr").X.sum() == small.X.sum()
+    next((tmp_path / "a.zarr/X/indices").rglob("[0-9]")).unlink()
+    with pytest.raises(InputError, match="lacks some files"):
+        read_counts(tmp_path / "a.zarr")

@@ -89,6 +89,7 @@ def test_a_file_that_is_not_this_model_is_refused_by_name(project, tmp_path, met
         (path.read_bytes(), "not a cellweave model"),
         *((whole[:size], "not a complete") for size in (0, 100, -1)),
         (source.read_bytes(), "not a complete"),
+        (checkpoint.to_bytes()[:-40] + bytes(range(40)), "weights have changed"),
         (whole.replace(b'format_version\\": 1', b'format_version\\": 7'), "newer model format 7"),
         (Checkpoint("Other", checkpoint.tensors, checkpoint.metadata).to_bytes(), "class Other"),
         (Checkpoint(checkpoint.model, {}, checkpoint.metadata).to_bytes(), "damaged"),

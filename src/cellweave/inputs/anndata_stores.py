@@ -28,12 +28,27 @@ def is_zarr(path: Path) -> bool:
 def open_zarr(path: Path) -> Any:
     import zarr
 
-    return zarr.open_group(path, mode="r")
+    root = zarr.open_group(path, mode="r")
+    _require_all_chunks(root, path)
+    return root
 
 
 def read_zarr(path: Path, *, may_stream: bool = False) -> AnnData:
     with reading(path, "a zarr store"):
         return read_store(open_zarr(path), path, may_stream=may_stream)
+
+
+def _require_all_chunks(root: Any, path: Path) -> None:
+    """Zarr reads a missing file as zeros. Only a dense matrix has chunks that are truly so."""
+    matrices = [
+        root.get("X"),
+        root.get("raw/X"),
+        *(root[f"layers/{n}"] for n in root.get("layers", {})),
+    ]
+    for matrix in filter(is_group, matrices):
+        for array in (matrix[name] for name in ("data", "indices")):
+            if array.nchunks > 1 and array.nchunks_initialized < array.nchunks:
+                raise InputError(f"{path} lacks some files of {array.name!r}. Copy it again.")
 
 
 def read_store(root: Any, path: Path, *, may_stream: bool = False) -> AnnData:

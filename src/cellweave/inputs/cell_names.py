@@ -20,6 +20,13 @@ def match_rows(obs: pd.DataFrame, table: pd.DataFrame) -> np.ndarray:
     original = obs[ORIGINAL_NAME] if {SAMPLE, ORIGINAL_NAME} <= set(obs) else obs.index
     cells = _describe(obs, original, _SAMPLE_HEADINGS)
     rows = _describe(table, table.index, (*_SAMPLE_HEADINGS, "batch"))
+    numbers = np.arange(len(obs) + 1).astype(str)
+    firsts = [np.array_equal(side["name"], numbers[:-1]) for side in (cells, rows)]
+    if any(firsts) and np.array_equal((cells, rows)[firsts[0]]["name"], numbers[1:]):
+        raise InputError(
+            "The cells and the table's rows are only numbered, one from 0 and the other from 1. "
+            "Give them the same names."
+        )
     pairs = _pairs(cells["name"], rows["name"])
     if pairs["cell"].duplicated().any() or pairs["row"].duplicated().any():
         pairs = _of_one_sample(pairs, cells, rows)
@@ -32,8 +39,9 @@ def match_rows(obs: pd.DataFrame, table: pd.DataFrame) -> np.ndarray:
     distinct = pairs.assign(values=values[pairs["row"]]).drop_duplicates(["cell", "values"])
     if len(twice := distinct["cell"][distinct["cell"].duplicated()].unique()):
         raise InputError(
-            f"The cell table lists {listing(obs.index[twice], 3)} more than once, with different "
-            f"values. Keep one row for each cell. If they are cells of several samples: {_CURE}"
+            f"The cell table lists cells more than once, with different values: "
+            f"{listing(obs.index[twice], 3)}. Keep one row for each cell. "
+            f"If they are cells of several samples: {_CURE}"
         )
     if len(shared := pairs["row"][pairs["row"].duplicated()]):
         raise InputError(
@@ -43,6 +51,11 @@ def match_rows(obs: pd.DataFrame, table: pd.DataFrame) -> np.ndarray:
     found = np.full(len(obs), -1)
     found[distinct["cell"]] = distinct["row"]
     return found
+
+
+def barcodes_in(names: pd.Series | pd.Index) -> pd.Series:
+    """Each name without its prefix and suffix; as it is, if it holds no barcode."""
+    return _describe(pd.DataFrame(index=names), names, ())["core"]
 
 
 def _describe(frame: pd.DataFrame, names: pd.Index, headings: tuple[str, ...]) -> pd.DataFrame:
@@ -75,7 +88,11 @@ def _of_one_sample(pairs: pd.DataFrame, cells: pd.DataFrame, rows: pd.DataFrame)
     )
     is_named = _n_shared(cells[ours], rows[theirs]) > 0
     if is_named:
-        pairs = _agreeing(pairs, cells[ours], rows[theirs])
+        # Samples that the other side does not name may still be there under another name.
+        lone_cells, lone_rows = ~cells[ours].isin(rows[theirs]), ~rows[theirs].isin(cells[ours])
+        lone = pairs[lone_cells.to_numpy()[pairs["cell"]] & lone_rows.to_numpy()[pairs["row"]]]
+        renamed = _mostly_shared(lone, _groups(cells[[ours]]), _groups(rows[[theirs]]))
+        pairs = pd.concat([_agreeing(pairs, cells[ours], rows[theirs]), renamed])
     # Cell Ranger's aggr tells samples apart by the suffix alone.
     samples = _groups(cells.loc[:, "prefix":])
     is_aggregated = cells["suffix"].groupby(samples).nunique().max() > 1
@@ -85,10 +102,14 @@ def _of_one_sample(pairs: pd.DataFrame, cells: pd.DataFrame, rows: pd.DataFrame)
 
 
 def _by_overlap(pairs: pd.DataFrame, cells: pd.DataFrame, rows: pd.DataFrame) -> pd.DataFrame:
-    """Where samples are named differently: one shares most barcodes with itself, few by chance."""
     ours = _groups(cells.loc[:, "suffix":])
     theirs = _groups(rows.loc[:, "suffix":].drop(columns="column batch", errors="ignore"))
-    if pairs.empty or not theirs.any():
+    return _mostly_shared(pairs, ours, theirs) if theirs.any() else pairs
+
+
+def _mostly_shared(pairs: pd.DataFrame, ours: np.ndarray, theirs: np.ndarray) -> pd.DataFrame:
+    """Where samples are named differently: one shares most barcodes with itself, few by chance."""
+    if pairs.empty:
         return pairs
     left, right = ours[pairs["cell"]], theirs[pairs["row"]]
     shared = pairs.groupby([left, right])["cell"].transform("size")

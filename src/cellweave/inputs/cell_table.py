@@ -29,6 +29,7 @@ logger = logging.getLogger(__name__)
 # Of the cells or of the rows, whichever are fewer.
 MIN_MATCHED = 0.1
 _CELL = re.compile(r"(cell|(cell)?barcode|obs)(id|name)?s?|cb|index|unnamed0")
+_GUARDED = ("'=", "'+", "'-", "'@")
 _HEADINGS = re.compile(rf"{_CELL.pattern}|batch|label|sample|donor|cluster|celltype")
 
 
@@ -48,6 +49,8 @@ def read_cell_table(path: Path) -> pd.DataFrame:
             f"{path} needs rows with a cell's name and its batch, label or the like, separated by "
             f"commas, semicolons or tabs. Its headings are {listing(table.columns)}."
         )
+    # cellweave's own CSV files guard what a spreadsheet would take for a formula.
+    table = table.map(lambda text: text[1:] if text.startswith(_GUARDED) else text)
     key = _name_column(table)
     table = table[table.iloc[:, key] != ""]
     others = [number for number in range(table.shape[1]) if number != key]
@@ -96,12 +99,21 @@ def join_cell_table(adata: AnnData, table: pd.DataFrame) -> AnnData:
         return AnnData(adata.X, obs, adata.var.copy(), uns, raw=adata.raw, **slots)
 
 
+def _holds_names(table: pd.DataFrame, number: int) -> bool:
+    """A column headed "cell" may hold the types."""
+    column = table.iloc[:, number]
+    return 20 * column.nunique() > table.iloc[:, 0].nunique() or bool(
+        re.search(BARCODE, column.iloc[0])
+    )
+
+
 def _name_column(table: pd.DataFrame) -> int:
     """The first column headed as names are, unless it only numbers the rows; or else the first."""
     headed = [
         number
         for number, heading in enumerate(table.columns)
-        if _CELL.fullmatch(plain(heading)) or (number == 0 and not heading)
+        if (number == 0 and not heading)
+        or (_CELL.fullmatch(plain(heading)) and _holds_names(table, number))
     ]
     named = [number for number in headed if not table.iloc[:, number].str.isdigit().all()]
     return (named or headed[-1:] or [0])[0]

@@ -1,6 +1,5 @@
 """One aligner's table of junctions, in one convention: the intron's first and last base, from 1."""
 
-import gzip
 import io
 import re
 import zlib
@@ -15,6 +14,7 @@ import pandas as pd
 
 from cellweave.errors import InputError
 from cellweave.inputs.junction_checks import LARGEST_COUNT
+from cellweave.inputs.text_tables import opener
 
 STAR, REGTOOLS, LEAFCUTTER = "STAR", "regtools", "LeafCutter"
 _TOOLS = {9: STAR, 12: REGTOOLS, 14: REGTOOLS, 6: LEAFCUTTER}
@@ -48,7 +48,7 @@ class _Text(io.TextIOWrapper):
 def opened(path: Path) -> Iterator[TextIO]:
     """A text file, gzipped or not. Any failure to read it is an InputError."""
     try:
-        binary = gzip.GzipFile(path) if path.suffix == ".gz" else path.open("rb")
+        binary = opener(path)(path, "rb")
         with _Text(binary, encoding="utf-8-sig") as file:
             yield file
     except InputError:

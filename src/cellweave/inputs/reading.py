@@ -14,7 +14,7 @@ from cellweave.inputs.counts import as_csr
 from cellweave.inputs.mtx import companions, read_barcodes
 from cellweave.inputs.record import RECORD, assemble, notes_of
 from cellweave.inputs.sample_counts import with_same_counts, with_same_layers
-from cellweave.inputs.sample_folders import FolderContents, find_samples, is_raw
+from cellweave.inputs.sample_folders import FolderContents, find_samples, is_raw, looks_incomplete
 from cellweave.inputs.sample_merging import layer_names
 from cellweave.inputs.sample_sheets import is_sheet, read_sheet
 from cellweave.inputs.samples import SampleReader
@@ -64,6 +64,11 @@ class _GeneReader(SampleReader):
             raise InputError(
                 f"{folder} holds no gene counts. Its contents are: "
                 f"{listing(path.name for path in found.others)}. Give {FORMATS}."
+            )
+        if broken := [path.relative_to(folder) for path in found.others if looks_incomplete(path)]:
+            raise InputError(
+                f"In {folder}, {listing(broken)} should come with a count matrix, and there is "
+                "none. Complete or move it, or list the samples to use in a sample sheet."
             )
         for forms in found.samples.values():
             forms.sort(key=partial(preference, spliced=self.spliced))

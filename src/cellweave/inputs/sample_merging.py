@@ -9,15 +9,18 @@ from scipy import sparse
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.annotations import with_columns, with_storable_values
-from cellweave.inputs.cell_names import ORIGINAL_NAME, SAMPLE
+from cellweave.inputs.cell_names import ORIGINAL_NAME, SAMPLE, barcodes_in
+from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import as_matrix, is_gene
 from cellweave.inputs.genes import without_version
-from cellweave.inputs.record import assemble
+from cellweave.inputs.record import RECORD, assemble
 from cellweave.inputs.streamed import Matrix, StreamedCounts, blocks_of
 from cellweave.limits import is_too_large_to_hold, require_memory, require_shape
 
 _IDS = "gene_ids"
 _BATCH = "batch"
+# Shallower barcodes have equal totals by chance.
+_DEEP_ENOUGH = 50
 
 
 def merge_samples(
@@ -26,11 +29,18 @@ def merge_samples(
     """``columns`` has a row for each sample. All have X, and the same layers."""
     parts = list(samples.values())
     var, places, note = _join_features({n: s.var for n, s in samples.items()}, features, min_shared)
+    _require_main_features(samples, places, features, min_shared)
     obs, moved = _stack_cells(samples, columns)
     notes = [f"Merged {len(obs):,} cells of {len(parts):,} samples: {listing(samples)}.", note]
     if moved:
         notes.append(f"The samples' own columns are kept as {listing(moved)}.")
     merged = assemble(_stack([s.X for s in parts], places, var), obs, var, {}, {"notes": notes})
+    if repeated := _repeated_cells(merged):
+        notes.append(
+            f"Warning: the samples {listing(repeated)} hold cells with the same barcodes and "
+            "totals, which now count twice. If one is a copy or a merge of others, leave it out."
+        )
+        merged.uns[RECORD]["notes"] = notes
     for name in layer_names(parts[0]):
         merged.layers[name] = _stack([s.layers[name] for s in parts], places, var)
     if parts[0].raw is not None:
@@ -44,10 +54,40 @@ def layer_names(adata: AnnData) -> list[str]:
     return [name for name in adata.layers if name is not None]
 
 
+def _require_main_features(
+    samples: dict[str, AnnData], places: list[np.ndarray], features: str, min_shared: float
+) -> None:
+    """Zeros can stand for genes that a sample's filter dropped, but not for those of a panel."""
+    by_sample = dict(zip(samples, places, strict=True))
+    largest = max(samples, key=lambda name: samples[name].n_vars)
+    totals = np.asarray(as_matrix(samples[largest].X).sum(0), float).ravel()
+    for name, own in by_sample.items():
+        if totals[np.isin(by_sample[largest], own)].sum() < min_shared * totals.sum():
+            raise InputError(
+                f"Sample {name!r} lacks the {features} that hold most of the counts of "
+                f"{largest!r}: it has {len(own):,} against {len(totals):,}. Give all the same."
+            )
+
+
+def _repeated_cells(merged: AnnData) -> list[str]:
+    """The samples in which most cells have the barcode and the total of another cell."""
+    barcodes = barcodes_in(merged.obs[ORIGINAL_NAME])
+    cells = pd.DataFrame({"barcode": barcodes, "total": cell_totals(merged.X)})
+    repeated = cells.duplicated(keep=False) & (cells["total"] > _DEEP_ENOUGH)
+    shares = repeated.groupby(merged.obs[SAMPLE].to_numpy(object)).mean()
+    return shares.index[shares > 0.5].tolist()
+
+
 def _stack_cells(
     samples: dict[str, AnnData], columns: pd.DataFrame
 ) -> tuple[pd.DataFrame, list[str]]:
-    own = pd.concat([sample.obs for sample in samples.values()])
+    tables = [sample.obs for sample in samples.values()]
+    first = {str(name).casefold(): name for obs in tables[::-1] for name in obs}
+    spellings = ({n: first[str(n).casefold()] for n in obs} for obs in tables)
+    own = pd.concat(
+        obs.rename(columns={old: new for old, new in spelling.items() if new not in obs})
+        for obs, spelling in zip(tables, spellings, strict=True)
+    )
     rows = np.repeat(np.arange(len(samples)), [sample.n_obs for sample in samples.values()])
     names = pd.Categorical.from_codes(rows, list(samples))
     ours = pd.DataFrame({_BATCH: names, SAMPLE: names, ORIGINAL_NAME: own.index.to_numpy(object)})

@@ -1,6 +1,7 @@
 """The checkpoint format: safetensors, with one JSON document in its header."""
 
 import json
+import zlib
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from cellweave.errors import InputError
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 _HEADER_KEY = "cellweave"
+_CHECKSUM = "crc32"
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,10 @@ class Checkpoint:
 
     def to_bytes(self) -> bytes:
         header = {"format_version": FORMAT_VERSION, "model": self.model, **self.metadata}
-        return save(self.tensors, {_HEADER_KEY: json.dumps(header)})
+        header[_CHECKSUM] = _checksum(self.tensors)
+        # safetensors writes an array's memory as it lies.
+        tensors = {name: np.asarray(values, order="C") for name, values in self.tensors.items()}
+        return save(tensors, {_HEADER_KEY: json.dumps(header)})
 
     @classmethod
     def read(cls, path: Path) -> "Checkpoint":
@@ -50,9 +55,18 @@ class Checkpoint:
                     )
                 names = file.keys()
                 tensors = {name: file.get_tensor(name) for name in names}
+            if metadata.pop(_CHECKSUM, None) not in (None, _checksum(tensors)):
+                raise InputError(f"{path} is damaged: its weights have changed. Copy it again.")
             return cls(metadata.pop("model"), tensors, metadata, str(path))
         except (OSError, SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(
                 f"{path} is not a complete cellweave model: {error}. Give the {MODEL_FILE} that "
                 "cellweave wrote, or copy it again."
             ) from None
+
+
+def _checksum(tensors: dict[str, np.ndarray]) -> int:
+    checksum = 0
+    for name in sorted(tensors):
+        checksum = zlib.crc32(tensors[name].tobytes(), checksum)
+    return checksum
