@@ -1,5 +1,6 @@
 """Loom files, as velocyto writes them."""
 
+import html
 import math
 from pathlib import Path
 from typing import Any
@@ -24,13 +25,13 @@ def read_loom(path: Path, *, spliced: bool) -> AnnData:
             shape, n_matrices = file["matrix"].shape[::-1], 1 + len(file.get("layers", ()))
             names = declared_bytes(file["col_attrs"]) + declared_bytes(file["row_attrs"])
             require_room(shape, names + BYTES_PER_DENSE_ENTRY * n_matrices * math.prod(shape), path)
+            obs = _frame(file["col_attrs"], ("CellID", "obs_names", "cell_names"), path)
+            var = _frame(file["row_attrs"], ("Gene", "var_names", "gene_names", "Accession"), path)
+            var = var.rename(columns={"Accession": "gene_ids"})
 
         import loompy  # slow to import
 
         with loompy.connect(str(path), "r", validate=False) as loom:
-            obs = _frame(loom.ca, ("CellID", "obs_names", "cell_names"), path)
-            var = _frame(loom.ra, ("Gene", "var_names", "gene_names", "Accession"), path)
-            var = var.rename(columns={"Accession": "gene_ids"})
             layers = [name for name in loom.layers.keys() if name]  # noqa: SIM118
             if set(SPLICED_LAYERS) <= set(layers):
                 states = {n: _by_cell(loom.layers[n]) for n in SPLICE_STATES if n in layers}
@@ -40,14 +41,22 @@ def read_loom(path: Path, *, spliced: bool) -> AnnData:
             return adata
 
 
-def _frame(attributes: Any, naming: tuple[str, ...], path: Path) -> pd.DataFrame:
-    frame = pd.DataFrame({name: values for name, values in attributes.items() if values.ndim == 1})
+def _frame(attributes: h5py.Group, naming: tuple[str, ...], path: Path) -> pd.DataFrame:
+    columns = {name: item for name, item in attributes.items() if getattr(item, "ndim", 0) == 1}
+    frame = pd.DataFrame({name: _values(column) for name, column in columns.items()})
     if (key := next((name for name in naming if name in frame), None)) is None:
         raise InputError(
             f"{path} has none of the attributes {listing(naming)}, only {listing(frame)}. "
             f"Store the names as {naming[0]!r}."
         )
     return frame.drop(columns=key).set_axis(frame[key].astype(str).tolist())
+
+
+def _values(column: h5py.Dataset) -> Any:
+    """Text is UTF-8 in loom 3 and escaped ASCII before. loompy would drop all that is not ASCII."""
+    if h5py.check_string_dtype(column.dtype) is None:
+        return column[:]
+    return [html.unescape(text) for text in column.asstr("utf-8", "replace")[:]]
 
 
 def _by_cell(layer: Any) -> sparse.csr_matrix:
