@@ -193,8 +193,8 @@ class EDDISPLICE(Model):
         parts = []
         for decoded, _ in self.iter_psi(adata, indices, batch_size, 0 if use_z_mean else n_samples):
             parts.append(decoded)
-            if not silent:
-                logger.info("Decoded %d cells.", sum(map(len, parts)))
+            if not silent:  # printed, since a script shows no log unless it sets one up
+                print(f"Decoded {sum(map(len, parts)):,} cells.")
         return np.vstack(parts) if return_numpy else self._named(parts, adata, indices)
 
     def get_posterior_splicing(
@@ -287,7 +287,7 @@ class EDDISPLICE(Model):
 
     def _new_module(self) -> SplicingModule:
         covariates = self._description["covariates"]
-        events = torch.tensor(self._description["events"]).sort().values
+        events = torch.tensor(self._description["events"])
         sizes = sum(map(len, covariates["categories"].values())), len(covariates["numbers"])
         with seeded(self._description["seed"], torch.device("cpu")):
             return SplicingModule(events, *sizes, self.params).eval()

@@ -29,7 +29,7 @@ class Covariates(NamedTuple):
 
 
 class SplicingModule(nn.Module):
-    """Junctions are in the order of their events."""
+    """Its junctions are in the order of their events; ``events`` is given in the data's."""
 
     events: Tensor
     population: Tensor
@@ -41,6 +41,7 @@ class SplicingModule(nn.Module):
         super().__init__()
         self.params = params
         n_junctions, code, latent = len(events), params.code_dim, params.latent_dim
+        self._given_events, events = events, events.sort().values
         self.register_buffer("events", events, persistent=False)
         self.register_buffer("population", torch.full((n_junctions,), 0.5))
         self.register_buffer("axes", torch.zeros(n_junctions, latent))
@@ -70,6 +71,14 @@ class SplicingModule(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.intercepts.device
+
+    @property
+    def junc2atse(self) -> Tensor:
+        """For scripts for the original: sparse junctions by events, both in the data's order."""
+        events = self._given_events
+        places = torch.stack([torch.arange(len(events)), events])
+        ones = torch.ones(len(events))
+        return torch.sparse_coo_tensor(places, ones, check_invariants=True).coalesce()
 
     @property
     def concentrations(self) -> Tensor:

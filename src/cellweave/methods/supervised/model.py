@@ -29,7 +29,7 @@ from cellweave.methods.supervised.calibration import Calibration, calibrate
 from cellweave.methods.supervised.fitting import fit_simclr
 from cellweave.methods.supervised.inference import infer
 from cellweave.methods.supervised.module import SimCLRModule
-from cellweave.methods.supervised.params import SimCLRParams, preset_values
+from cellweave.methods.supervised.params import SimCLRParams, model_preset
 from cellweave.methods.supervised.split import hold_out, usable_labels
 from cellweave.model import Model
 from cellweave.options import DEFAULT_SEED
@@ -77,7 +77,7 @@ class SimCLR(Model):
     ) -> None:
         setup = self._setup_of(adata)
         self._description = {
-            "params": SimCLRParams.parse(preset_values(preset) | options).model_dump(),
+            "params": SimCLRParams.parse(model_preset(preset) | options).model_dump(),
             "seed": int(seed),
             "preprocessing": {"repeated_genes": "sum"},
             "layer": setup["layer"],

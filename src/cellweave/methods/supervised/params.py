@@ -69,6 +69,10 @@ _PUBLISHED = {
 }
 
 
-def preset_values(preset: object) -> dict[str, Any]:
+def model_preset(preset: object) -> dict[str, Any]:
     """scRefine has one setting for this model, so all presets are alike."""
     return dict(_PUBLISHED) if preset_name(preset) else {}
+
+
+def preset_values(preset: object) -> dict[str, Any]:
+    return model_preset(preset) | ({"test_fraction": 0.1} if preset_name(preset) else {})
