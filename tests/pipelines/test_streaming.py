@@ -15,6 +15,8 @@ from cellweave.inputs import streamed
 from cellweave.inputs.counts import find_counts
 from cellweave.inputs.stored_matrices import set_aside
 from cellweave.inputs.streamed import StreamedCounts
+from cellweave.methods.splicing import differential_sums
+from cellweave.methods.splicing.simulation import simulate_splicing
 
 GENES = "preprocess.n_top_genes=5,preprocess.min_counts=1"
 
@@ -78,6 +80,25 @@ def test_every_gene_pipeline_gives_the_same_from_disk(run, small, source, tmp_pa
     assert "moved or changed" in run(
         f"input=null,output={tmp_path / 'streamed'}", pipeline="cleanup", fails=True
     )
+
+
+def test_junction_reads_give_the_same_from_disk(run, source, tmp_path, stream, monkeypatch):
+    simulate_splicing(120, 60).write_h5ad(source)
+    monkeypatch.setattr(differential_sums, "_ENTRIES", 500)
+
+    def results(name):
+        folder, new = tmp_path / name, tmp_path / f"new {name}"
+        run(f"output={folder},batch_key=sample,splice_vae.max_steps=20", pipeline="splice_vae")
+        run(f"reference={folder},output={new}", pipeline="splice_vae_predict")
+        return [
+            (ad.read_h5ad(part / "psi.h5ad").X, (part / "differential.csv").read_text())
+            for part in (folder / "splice_vae", new / "splice_vae_predict")
+        ]
+
+    expected = results("held")
+    stream()
+    np.testing.assert_equal(results("streamed"), expected)
+    assert ad.read_h5ad(tmp_path / "streamed" / "splice_vae" / "cells.h5ad").X is None
 
 
 @pytest.mark.parametrize("form", ["dense", "csc", "zarr", "layer", "raw", "samples"])

@@ -128,7 +128,7 @@ class EmbeddedCellsDataset(StoredDataset[AnnData | None]):
 
     def load(self) -> AnnData | None:
         cells = read_h5ad(self.path) if self.path.exists() else None
-        if cells is None or INPUT_ROWS not in cells.uns.get(RECORD, {}):
+        if cells is None or not {INPUT_ROWS, "counts_slot"} <= set(cells.uns.get(RECORD, {})):
             return cells
         origin, record = Provenance.read(self.path.parent), cells.uns[RECORD]
         source = Path(str(origin.input))

@@ -1,6 +1,5 @@
 """Junction reads from an h5ad, h5mu or zarr store, whose other layers stay on disk."""
 
-import math
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -13,9 +12,7 @@ from anndata.io import read_elem, sparse_dataset
 from cellweave.errors import InputError, listing
 from cellweave.inputs.anndata_stores import is_zarr, open_zarr, read_frame
 from cellweave.inputs.declared import (
-    BYTES_PER_DENSE_ENTRY,
     declared_bytes,
-    declared_shape,
     is_group,
     require_anndata_shapes,
 )
@@ -26,10 +23,13 @@ from cellweave.inputs.junctions import (
     MASK_LAYER,
     RATIO_LAYER,
     TOTALS_LAYER,
+    is_streamed,
     junction_counts,
+    reads_bytes,
     ungrouped_counts,
 )
 from cellweave.inputs.record import assemble
+from cellweave.inputs.scratch import require_scratch
 from cellweave.inputs.unreadable import blamed_on, reading
 from cellweave.limits import require_memory
 
@@ -81,11 +81,8 @@ def _require_room(group: Any, counts_layer: str | None) -> None:
     require_anndata_shapes(group, "The file")
     reads = group.get(f"layers/{counts_layer or COUNTS_LAYER}", group.get("X"))
     needed = sum(declared_bytes(group.get(key)) for key in ("obs", "var", "obsm"))
-    if is_group(reads):
-        # Whatever their stored type, the reads are kept as int32 with int32 indices.
-        needed += 8 * math.prod(declared_shape(reads.get("data")))
-    else:
-        needed += int(BYTES_PER_DENSE_ENTRY * math.prod(declared_shape(reads)))
+    if is_streamed(n_bytes := reads_bytes(reads)):
+        require_scratch(n_bytes, "this file")
     require_memory(needed, "Reading it")
 
 

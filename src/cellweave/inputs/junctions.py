@@ -1,5 +1,6 @@
 """Finding the junction reads among an AnnData's matrices. Totals, PSI and mask follow from them."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Any
@@ -10,8 +11,11 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
+from cellweave.inputs.declared import BYTES_PER_DENSE_ENTRY, declared_shape, is_group
 from cellweave.inputs.junction_checks import ChunkChecker, Events
 from cellweave.inputs.row_chunks import chunk_rows, row_chunks, stack_counts
+from cellweave.inputs.streamed import Matrix, StreamedCounts
+from cellweave.limits import is_too_large_to_hold
 
 EVENT = "event_id"
 COUNTS_LAYER = "cell_by_junction_matrix"
@@ -32,7 +36,7 @@ def junction_counts(
     totals_layer: str | None = None,
     ratio_layer: str | None = None,
     mask_layer: str | None = None,
-) -> sparse.csr_matrix:
+) -> Matrix:
     """The checked reads of each cell and junction, as canonical int32 CSR with no stored zeros.
 
     A layer left at None is the standard one, if present; counts fall back to X. Where the mask is
@@ -49,7 +53,7 @@ def junction_counts(
     )
 
 
-def ungrouped_counts(adata: AnnData, counts_layer: str | None = None) -> sparse.csr_matrix:
+def ungrouped_counts(adata: AnnData, counts_layer: str | None = None) -> Matrix:
     """Like ``junction_counts``, for junctions that have no events yet: no other layer is used."""
     alone = Events(adata.var_names, np.arange(adata.n_vars), None, np.ones(adata.n_vars, int))
     return _read(adata.obs_names, alone, _counts_layer(adata, counts_layer))
@@ -103,15 +107,43 @@ def _read(
     totals: _Layer | None = None,
     ratios: _Layer | None = None,
     mask: _Layer | None = None,
-) -> sparse.csr_matrix:
+) -> Matrix:
     layers, values = (counts, totals, ratios, mask), counts.values
-    if sparse.issparse(values) and values.format == "csr" and values.dtype == np.int32:
+    if isinstance(values, StreamedCounts) and values.dtype == np.int32:
+        if not (totals or ratios or mask) and all(map(_is_tidy, values.blocks())):
+            return values
+    elif sparse.issparse(values) and values.format == "csr" and values.dtype == np.int32:
         shared = sparse.csr_matrix(values)
+        if not (totals or ratios or mask) and _is_tidy(shared):
+            return shared
         kept = sum(chunk.nnz for chunk in _checked_chunks(cells, events, *layers))
         if kept == shared.nnz and shared.has_canonical_format:
             return shared
         layers = (counts, None, None, mask)
-    return stack_counts(_checked_chunks(cells, events, *layers), len(events.codes))
+    chunks = _checked_chunks(cells, events, *layers)
+    element = getattr(values, "group", values)
+    is_stored = not (sparse.issparse(values) or isinstance(values, np.ndarray | StreamedCounts))
+    if isinstance(values, StreamedCounts) or (is_stored and is_streamed(reads_bytes(element))):
+        return StreamedCounts.of(chunk.astype(np.int32) for chunk in chunks)
+    return stack_counts(chunks, len(events.codes))
+
+
+def reads_bytes(element: Any) -> float:
+    """What the reads in a file's element take as int32, with int32 indices."""
+    if is_group(element):
+        return 8 * math.prod(declared_shape(element.get("data")))
+    return BYTES_PER_DENSE_ENTRY * math.prod(declared_shape(element))
+
+
+def is_streamed(n_bytes: float) -> bool:
+    """Junction reads are never copied whole, so more of them can be held than of genes."""
+    return is_too_large_to_hold(n_bytes / 3)
+
+
+def _is_tidy(counts: sparse.csr_matrix) -> bool:
+    """Whether int32 counts need no closer look, as is so each time that a model reads its own."""
+    counts.check_format(full_check=True)  # SciPy's routines crash on a damaged file's indices
+    return counts.has_canonical_format and counts.data.min(initial=1) > 0
 
 
 def _checked_chunks(

@@ -6,6 +6,8 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
+from cellweave.inputs.streamed import StreamedCounts
+
 # Cells × junctions in a chunk, so that even a dense one is small.
 _CHUNK_PAIRS = 2**22
 _BAND_ENTRIES = 2**23
@@ -23,7 +25,9 @@ def row_chunks(values: Any) -> Iterator[sparse.csr_matrix]:
         values, layout = values.tocsr(), "csr"
     n_rows, n_columns = values.shape
     step = chunk_rows(n_columns)
-    if layout == "dense":
+    if isinstance(values, StreamedCounts):
+        yield from (values[n : n + step].astype(np.float64) for n in range(0, n_rows, step))
+    elif layout == "dense":
         for start in range(0, n_rows, step):
             yield sparse.csr_matrix(np.asarray(values[start : start + step], dtype=np.float64))
     elif layout == "csr":

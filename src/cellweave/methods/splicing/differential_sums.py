@@ -1,10 +1,13 @@
 """Weighted sums of observed PSI for each label in each sample, a few events at a time."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from scipy import sparse
+
+from cellweave.inputs.row_chunks import row_chunks
 
 _ENTRIES = 3_000_000
 _DENSE = 100_000
@@ -39,12 +42,16 @@ def group_sums(
     counts: sparse.csr_matrix, events: np.ndarray, groups: Groups, wanted: np.ndarray
 ) -> Iterator[Sums]:
     """The sums for the junctions where ``wanted`` is true, which must be whole events."""
-    entries = np.zeros(len(events))
-    for start in range(0, counts.nnz, _ENTRIES):
-        entries += np.bincount(counts.indices[start : start + _ENTRIES], minlength=len(events))
+    entries = sum(chunk.getnnz(axis=0) for chunk in row_chunks(counts))
     blocks = (np.cumsum(np.bincount(events, entries * wanted)) // _ENTRIES)[events]
-    for block in np.unique(blocks[wanted]):
-        yield from _block_sums(counts, events, groups, np.flatnonzero(wanted & (blocks == block)))
+    # Taking any columns costs a pass over the matrix, so blocks are taken from bands of them.
+    bands = blocks // math.ceil(math.sqrt(blocks.max() + 1))
+    for band in np.unique(bands[wanted]):
+        junctions = np.flatnonzero(wanted & (bands == band))
+        reads = counts[:, junctions].tocsr()
+        for block in np.unique(blocks[junctions]):
+            own = blocks[junctions] == block
+            yield from _block_sums(reads[:, own], events, groups, junctions[own])
 
 
 def _block_sums(
@@ -53,7 +60,7 @@ def _block_sums(
     labelled = np.flatnonzero(groups.label >= 0)
     label = groups.label[labelled]
     event = np.unique(events[junctions], return_inverse=True)[1]
-    reads = counts[:, junctions][labelled].astype(np.float64)
+    reads = counts[labelled].astype(np.float64)
     reads.eliminate_zeros()
     in_event = _members(event, event.max() + 1)
     reads = reads.T.tocsr()

@@ -15,6 +15,7 @@ from cellweave.inputs.gene_matching import MIN_OVERLAP
 from cellweave.inputs.genes import column_mover
 from cellweave.inputs.junctions import EVENT
 from cellweave.inputs.record import RECORD, Arrays, assemble, batches_of, notes_of
+from cellweave.inputs.streamed import blockwise
 from cellweave.methods.splicing.params import SpliceQueryParams
 from cellweave.pipelines.splice_vae import nodes as training
 
@@ -40,7 +41,7 @@ def match_events(
             f"{listing(adata.var_names, 2)}. Use the same genome, and the same way of naming them."
         )
     mover = column_mover(var.index.get_indexer(adata.var_names), len(var), adata.X.dtype)
-    counts = (adata.X @ mover).sorted_indices()
+    counts = blockwise(adata.X, lambda block: (block @ mover).sorted_indices())
     record = adata.uns[RECORD] | {"notes": [*notes_of(adata), note]}
     cells = assemble(counts, adata.obs, var, dict(adata.obsm), record)
     batch_key, label_key = query_keys(adata.obs, trained, batch_key, label_key)
