@@ -54,6 +54,7 @@ def test_a_long_parameter_becomes_an_artifact_and_its_hash(store, tmp_path, monk
 
 def test_the_catalog_copies_nothing_between_nodes(project):
     catalog = yaml.safe_load((project / "conf" / "base" / "catalog.yml").read_text())
-    modes = {k: v.get("copy_mode") for k, v in catalog.items() if v.get("type") == "MemoryDataset"}
+    entries = {name: entry for name, entry in catalog.items() if not name.startswith("_")}
+    modes = {k: v.get("copy_mode") for k, v in entries.items() if v["type"] == "MemoryDataset"}
     assert modes["{in_memory}"] == "assign"
     assert set(modes.values()) == {"assign"}

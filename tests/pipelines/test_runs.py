@@ -64,7 +64,7 @@ def test_a_run_writes_its_results_and_one_mlflow_run(run, small, source, output,
         ("input=null", [], "results of another input"),
         ("input={output}/preprocess/cells.h5ad,overwrite=true", [], "among the results"),
         ("", ["--runner", "ThreadRunner"], "Leave out --runner"),
-        ("", ["--to-nodes", "train_model"], "to_nodes"),
+        ("", ["--to-nodes", "train_hvae"], "to_nodes"),
         ("hvae.learning_rate=1e4", [], "diverged"),
     ],
 )

@@ -8,9 +8,7 @@ from zipfile import BadZipFile
 import anndata as ad
 import numpy as np
 import pandas as pd
-from kedro_datasets._typing import JSONPreview, TablePreview
-from kedro_datasets.json import JSONDataset
-from kedro_datasets.pandas import CSVDataset
+from kedro_datasets._typing import JSONPreview, PlotlyPreview, TablePreview
 from numpy.lib.npyio import NpzFile
 
 from cellweave.datasets.base import ResultDataset
@@ -74,13 +72,18 @@ class ReportDataset(ResultDataset[str]):
     def _write(self, data: str, path: Path) -> None:
         path.write_text(data, encoding="utf-8")
 
+    def preview(self) -> PlotlyPreview:
+        from cellweave.report.reading import first_figure
+
+        return _figure_preview(first_figure(self.load()))
+
 
 class MetricsDataset(ResultDataset[dict[str, Any]]):
     def _read(self, path: Path) -> dict[str, Any]:
-        return JSONDataset(filepath=str(path)).load()
+        return json.loads(path.read_text(encoding="utf-8"))
 
     def _write(self, data: dict[str, Any], path: Path) -> None:
-        JSONDataset(filepath=str(path), save_args={"allow_nan": False}).save(data)
+        path.write_text(json.dumps(data, indent=2, allow_nan=False), encoding="utf-8")
 
     def preview(self) -> JSONPreview:
         return JSONPreview(json.dumps(self.load()))
@@ -88,10 +91,10 @@ class MetricsDataset(ResultDataset[dict[str, Any]]):
 
 class TableDataset(ResultDataset[pd.DataFrame]):
     def _read(self, path: Path) -> pd.DataFrame:
-        return CSVDataset(filepath=str(path)).load()
+        return pd.read_csv(path)
 
     def _write(self, data: pd.DataFrame, path: Path) -> None:
-        CSVDataset(filepath=str(path)).save(data.map(_not_a_formula))
+        data.map(_not_a_formula).to_csv(path, index=False)
 
     def preview(self) -> TablePreview:
         return TablePreview(self.load().head().astype(str).to_dict("split"))
@@ -104,6 +107,20 @@ class OptionalTableDataset(TableDataset):
 
 class HistoryDataset(TableDataset):
     """Loss terms by ``step``, which tracking turns into curves."""
+
+    def preview(self) -> PlotlyPreview:  # type: ignore[override]
+        from cellweave.report.figures import training_curves
+
+        history = self.load()
+        terms = [name.removeprefix("train_") for name in history if name.startswith("train_")]
+        figure = training_curves(history, {term: term.replace("_", " ") for term in terms})
+        return _figure_preview(json.loads(figure.to_json()))
+
+
+def _figure_preview(figure: dict[str, Any]) -> PlotlyPreview:
+    """Kedro-Viz chooses the size."""
+    figure["layout"].pop("height", None)
+    return PlotlyPreview(figure)
 
 
 def _not_a_formula(value: Any) -> Any:

@@ -11,6 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from cellweave.errors import InputError
+from cellweave.hooks.index import update_index
 from cellweave.hooks.provenance import RECORD, Provenance
 
 logger = logging.getLogger(__name__)
@@ -94,6 +95,7 @@ def _publish(output: Path) -> None:
             _set_aside(output / name)
     for name in new:
         (complete / name).rename(output / name)
+    update_index(output, output / OUTDATED)
     for folder in (complete, replaced):
         shutil.rmtree(folder, ignore_errors=True)
 

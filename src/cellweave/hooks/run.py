@@ -13,9 +13,10 @@ from kedro.pipeline import Node, Pipeline
 
 import cellweave
 from cellweave.errors import InputError
+from cellweave.hooks.index import own_index
 from cellweave.hooks.output_folder import WORK, locked, staged_results
 from cellweave.hooks.plan import plan_run
-from cellweave.hooks.tracking import tracked_run
+from cellweave.hooks.tracking import run_name, tracked_run
 from cellweave.parameters import RunParams
 from cellweave.training.resume import resumable
 
@@ -67,8 +68,8 @@ class RunHooks:
         tracked = stack.enter_context(
             tracked_run(
                 Path(run_params["project_path"]),
-                f"{name} {Path(source or 'demo').stem}",
-                {"pipeline": name, **params.model_dump(), "output": str(plan.output)},
+                run_name(name, source, params.preset, run_params["runtime_params"]),
+                {"pipeline": name, **_used_by(pipeline, params), "output": str(plan.output)},
                 plan.results.values(),
             )
         )
@@ -81,6 +82,7 @@ class RunHooks:
         for dataset in plan.results.values():
             stack.enter_context(dataset.staged_in(staging))
         self._reports = [d.final_path for n, d in plan.results.items() if n.endswith("_report")]
+        self._output = plan.output
 
     @hook_impl
     def before_node_run(self, node: Node) -> None:
@@ -93,6 +95,8 @@ class RunHooks:
         self._open.close()
         for path in self._reports:
             logger.info("Report: %s", path)
+        if index := own_index(self._output):
+            logger.info("All reports in this folder: %s", index)
 
     @hook_impl
     def on_pipeline_error(self, error: Exception) -> None:
@@ -100,6 +104,16 @@ class RunHooks:
 
     def _abandon(self, error: BaseException) -> None:
         self._open.__exit__(type(error), error, error.__traceback__)
+
+
+def _used_by(pipeline: Pipeline, params: RunParams) -> dict[str, Any]:
+    """Without other pipelines' groups of options, which would drown a comparison of runs."""
+    read = {name.split(".")[0] for name in pipeline.inputs()}
+    return {
+        name: value
+        for name, value in params.model_dump().items()
+        if not isinstance(value, dict) or f"params:{name}" in read
+    }
 
 
 def _check_run_options(run_params: dict[str, Any]) -> None:

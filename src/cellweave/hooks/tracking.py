@@ -31,6 +31,22 @@ logger = logging.getLogger(__name__)
 EXPERIMENT = "cellweave"
 _SHOW_AS_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 _LONGEST_PARAMETER = 5000
+_LONGEST_NAME = 120
+# These say where things are, and would be the same in most runs' names.
+_NOT_IN_NAME = {"overwrite", "preset", "batch_key", "label_key", "sample_key", "counts_layer"} | {
+    *("input", "output", "reference", "markers", "cell_table")
+}
+
+
+def run_name(pipeline: str, source: str | None, preset: str | None, typed: dict[str, Any]) -> str:
+    """Such as "hvae contrastive seed=2 (cells)". MLflow's tables cut off the end of a name."""
+    settings = [
+        f"{key.split('.')[-1]}={value}"
+        for key, value in _flatten({"preset": preset} | typed).items()
+        if key not in _NOT_IN_NAME
+    ]
+    words = [pipeline, preset, *settings, f"({Path(source or 'demo').stem})"]
+    return " ".join(filter(None, words))[:_LONGEST_NAME]
 
 
 @contextmanager

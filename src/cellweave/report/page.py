@@ -10,6 +10,8 @@ from plotly.offline import get_plotlyjs
 
 from cellweave.report.figures import training_curves
 
+TEMPLATES = Environment(loader=PackageLoader("cellweave.report", "."), autoescape=True)
+
 
 @dataclass(frozen=True)
 class Verdict:
@@ -38,7 +40,6 @@ def render_page(
     pipeline: str, source: str | None, verdict: Verdict, sections: list[Section]
 ) -> str:
     """``source`` is the input's path, or None for demo data. All text is escaped."""
-    templates = Environment(loader=PackageLoader("cellweave.report", "."), autoescape=True)
-    return templates.get_template("page.html").render(
-        pipeline=pipeline, source=source, verdict=verdict, sections=sections, plotly=get_plotlyjs()
+    return TEMPLATES.get_template("page.html").render(
+        title=pipeline, source=source, verdict=verdict, sections=sections, plotly=get_plotlyjs()
     )

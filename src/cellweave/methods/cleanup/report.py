@@ -9,7 +9,7 @@ from cellweave.errors import listing
 from cellweave.graph.maps import sample_rows
 from cellweave.inputs.columns import UNLABELLED
 from cellweave.inputs.record import Arrays
-from cellweave.report.figures import maps_by_group, maps_by_value
+from cellweave.report.figures import maps_by_group, maps_by_value, with_names
 from cellweave.report.page import Section, Verdict
 
 _SHOWN_CELLS = 6000
@@ -93,12 +93,17 @@ def sections(cells: Arrays, markers: pd.DataFrame, seed: int, *, plots: bool) ->
     if plots:
         rows = sample_rows(len(cells["kept"]), seed, _SHOWN_CELLS)
         points = cells["tsne"][rows].astype(np.float32)
-        maps = {
-            "All cells": points,
-            "Kept cells": np.where(cells["kept"][rows, None], points, np.nan),
-        }
-        figures = [maps_by_group(maps, cells[key][rows], title) for key, title in groups.items()]
+        kept = cells["kept"][rows, None]
+        maps = {"All cells": points, "Kept cells": np.where(kept, points, np.nan)}
+        figures = []
+        for key, title in groups.items():
+            figure = maps_by_group(maps, cells[key][rows], title, cells[key])
+            figures.append(figure if key == "batches" else with_names(figure))
+        # A few missing dots cannot be seen among the kept cells.
+        maps = {"All cells": points, "Dropped cells": np.where(kept, np.nan, points)}
         figures.insert(1, maps_by_value(maps, cells["confidence"][rows]))
+        for figure in figures:
+            figure.update_layout(xaxis2_matches="x", yaxis2_matches="y")
         about = f"t-SNE of {len(rows):,} cells. Distances between its groups mean little."
         result.insert(1, Section("Maps", [about], figures=figures))
     return result

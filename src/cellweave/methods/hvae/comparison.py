@@ -24,11 +24,15 @@ class Comparison:
     embedding: np.ndarray
     before: Scores
     after: Scores
+    # Of all cells: the sample may lack a rare one.
+    batch_names: np.ndarray
+    label_names: np.ndarray
 
 
 def compare_with_pca(cells: AnnData, embedding: np.ndarray, seed: int) -> Comparison:
     sample = sample_rows(cells.n_obs, seed)
-    batches, labels = batches_of(cells)[sample], labels_of(cells)[sample]
+    all_batches, all_labels = batches_of(cells), labels_of(cells)
+    batches, labels = all_batches[sample], all_labels[sample]
     counts = counts_of(cells.X[sample], cells.var, selected_genes(cells))
     pca = principal_components(
         log_normalised(counts, cells.obs["qc_counts"].to_numpy()[sample]), seed
@@ -38,7 +42,8 @@ def compare_with_pca(cells: AnnData, embedding: np.ndarray, seed: int) -> Compar
         score_embedding(points, batches, labels, clusters, seed)
         for points in (pca, embedding[sample])
     )
-    return Comparison(batches, labels, pca, embedding[sample], before, after)
+    names = np.unique(all_batches), np.unique(all_labels)
+    return Comparison(batches, labels, pca, embedding[sample], before, after, *names)
 
 
 def overall(scores: Scores) -> float | None:

@@ -13,7 +13,7 @@ from cellweave.inputs.record import Arrays, labels_of, notes_of
 from cellweave.methods.hvae.query import MappedQuery
 from cellweave.methods.hvae.report import TERMS
 from cellweave.methods.hvae.scores import NEIGHBOURS, Scores, batch_mixing
-from cellweave.report.figures import maps_by_group, training_curves
+from cellweave.report.figures import maps_by_group, training_curves, with_names
 from cellweave.report.page import Section, Verdict
 
 _MAP_CELLS = 1500
@@ -108,20 +108,20 @@ def sections(
         result.append(Section("Scores", ["From 0 to 1; higher is better."], table))
         ours = sample_rows(cells.n_obs, seed, _MAP_CELLS)
         theirs = sample_rows(len(reference["labels"]), seed, _MAP_CELLS)
+        embeddings = {"Without fitting": mapped.unfitted} if mapped.fitting else {}
         maps = {
             title: tsne_map(np.vstack([reference["embedding"][theirs], embedding[ours]]), seed)
-            for title, embedding in [
-                ("Without fitting", mapped.unfitted),
-                ("Mapped", mapped.embedding),
-            ]
+            for title, embedding in (embeddings | {"Mapped": mapped.embedding}).items()
         }
         sides = np.repeat(["reference", "new"], [len(theirs), len(ours)])
         labels = np.concatenate([reference["labels"][theirs], labels_of(cells)[ours]])
-        figures = [maps_by_group(maps, sides, "Cells")]
+        figures = [maps_by_group(maps, sides, "Cells", known=["reference"])]
         if (labels != UNLABELLED).any():
-            figures.append(maps_by_group(maps, labels, "Label"))
+            figures.append(with_names(maps_by_group(maps, labels, "Label", reference["labels"])))
         about = "Each panel is its own t-SNE. The reference's embedding is the same in both."
-        result.insert(0, Section("On the reference", [about], figures=figures))
+        if not mapped.fitting:
+            about = "t-SNE of the reference's cells and the new ones. Nothing was fitted."
+        result.insert(0, Section("On the reference", [about], None, figures, 2 // len(maps)))
     history = pd.DataFrame(mapped.fitting.history if mapped.fitting else [])
     curves = [training_curves(history, TERMS)] if len(history) else []
     return [

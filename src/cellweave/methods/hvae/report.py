@@ -6,7 +6,7 @@ import pandas as pd
 from cellweave.graph.maps import tsne_map
 from cellweave.inputs.columns import UNLABELLED
 from cellweave.methods.hvae.comparison import Comparison
-from cellweave.report.figures import maps_by_group, training_curves
+from cellweave.report.figures import maps_by_group, training_curves, with_names
 from cellweave.report.page import Section, Verdict, render_page
 
 _NO_BATCHES = "one batch, or too few cells shared"
@@ -55,9 +55,10 @@ def render(
         "Before: PCA": tsne_map(comparison.pca, seed),
         "After: cellweave": tsne_map(comparison.embedding, seed),
     }
-    figures = [maps_by_group(maps, comparison.batches, "Batch")]
+    figures = [maps_by_group(maps, comparison.batches, "Batch", comparison.batch_names)]
     if np.any(comparison.labels != UNLABELLED):
-        figures.append(maps_by_group(maps, comparison.labels, "Label"))
+        by_label = maps_by_group(maps, comparison.labels, "Label", comparison.label_names)
+        figures.append(with_names(by_label))
     sample = f"{len(comparison.batches):,} cells"
     sections = [
         Section(

@@ -8,7 +8,7 @@ from anndata import AnnData
 from plotly import graph_objects as go
 
 from cellweave.inputs.record import batches_of, notes_of, selected_genes
-from cellweave.report.figures import GREY, PALETTE, panels, plain
+from cellweave.report.figures import GREY, PALETTE, group_styles, panels, plain
 from cellweave.report.page import Section, Verdict, render_page
 
 _QUALITY = {
@@ -16,6 +16,7 @@ _QUALITY = {
     "qc_genes": "Genes per cell",
     "qc_mito_fraction": "Mitochondrial share",
 }
+_BOX = {0.01: "lowerfence", 0.25: "q1", 0.5: "median", 0.75: "q3", 0.99: "upperfence"}
 _SMALL_BATCH = 20
 
 
@@ -94,14 +95,15 @@ def _verdict(summary: dict[str, Any], batch_sizes: pd.Series) -> Verdict:
 def _quality_boxes(by_batch: Any) -> go.Figure:
     measured = {name: title for name, title in _QUALITY.items() if by_batch[name].max().any()}
     figure = panels(list(measured.values()), height=340)
+    styles = group_styles(by_batch.size().index)
     for column, name in enumerate(measured, start=1):
-        levels = by_batch[name].quantile([0.01, 0.25, 0.5, 0.75, 0.99]).unstack()
-        box = dict(
-            zip(("lowerfence", "q1", "median", "q3", "upperfence"), levels.T.values, strict=True)
-        )
-        names = [plain(batch) for batch in levels.index]
-        figure.add_trace(go.Box(x=names, marker_color=PALETTE[0], **box), row=1, col=column)
-    figure.update_xaxes(type="category").update_yaxes(rangemode="nonnegative")
+        levels = by_batch[name].quantile(list(_BOX)).unstack().rename(columns=_BOX)
+        for colour, boxes in levels.groupby(lambda batch: styles[batch]["color"]):
+            names = [plain(batch) for batch in boxes.index]
+            box = go.Box(x=names, marker_color=colour, name="", **boxes.to_dict("list"))
+            figure.add_trace(box, row=1, col=column)
+    order = [plain(batch) for batch in styles if batch in by_batch.indices]
+    figure.update_xaxes(type="category", categoryarray=order).update_yaxes(rangemode="tozero")
     return figure.update_layout(showlegend=False)
 
 

@@ -11,7 +11,7 @@ from cellweave.graph.maps import tsne_map
 from cellweave.inputs.columns import UNLABELLED
 from cellweave.inputs.junctions import EVENT
 from cellweave.inputs.record import batches_of, labels_of, notes_of
-from cellweave.report.figures import PALETTE, maps_by_group, maps_by_value, panels
+from cellweave.report.figures import PALETTE, maps_by_group, maps_by_value, panels, with_names
 from cellweave.report.page import Section, Verdict
 
 EMBEDDING = "X_splice"
@@ -139,12 +139,13 @@ def _coverage(cells: AnnData, summary: dict[str, Any]) -> Section:
 
 def _maps(cells: AnnData, rows: np.ndarray, seed: int) -> Section:
     points = tsne_map(cells.obsm[EMBEDDING][rows], seed)
-    labels, batches = labels_of(cells)[rows], batches_of(cells)[rows]
+    labels, batches = labels_of(cells), batches_of(cells)
     depth = cells.obs["qc_events"].to_numpy()[rows]
-    figures = [maps_by_value({"Depth": points}, depth, "Events", depth.max())]
+    figures = [maps_by_value({"Depth": points}, depth, "Events", (depth.min(), depth.max()))]
     if len(np.unique(batches)) > 1:
-        figures.insert(0, maps_by_group({"Batch": points}, batches, "Batch"))
+        figures.insert(0, maps_by_group({"Batch": points}, batches[rows], "Batch", batches))
     if (labels != UNLABELLED).any():
-        figures.insert(0, maps_by_group({"Label": points}, labels, "Label"))
+        by_label = maps_by_group({"Label": points}, labels[rows], "Label", labels)
+        figures.insert(0, with_names(by_label))
     about = f"t-SNE of {len(rows):,} cells. Groups that follow depth are probably not biology."
     return Section("The latent space", [about], figures=figures, columns=2)

@@ -11,7 +11,7 @@ from cellweave.inputs.columns import UNKNOWN, UNLABELLED
 from cellweave.inputs.record import batches_of, labels_of, notes_of
 from cellweave.methods.supervised.evaluation import scores
 from cellweave.methods.supervised.model import Prediction
-from cellweave.report.figures import maps_by_group, maps_by_value
+from cellweave.report.figures import maps_by_group, maps_by_value, with_names
 from cellweave.report.page import Section, Verdict
 
 _MANY_UNKNOWN, _MOST_UNKNOWN = 0.05, 0.5
@@ -58,7 +58,9 @@ def judge(summary: dict[str, Any]) -> Verdict:
     return Verdict("good", "The cells are like the reference's, and are labelled.", detail)
 
 
-def sections(cells: AnnData, prediction: Prediction, seed: int, *, plots: bool) -> list[Section]:
+def sections(
+    cells: AnnData, prediction: Prediction, classes: list[str], seed: int, *, plots: bool
+) -> list[Section]:
     table = prediction.table
     by_label = table.groupby("label")["confidence"]
     counts = pd.DataFrame({"Cells": by_label.size(), "Mean confidence": by_label.mean().round(2)})
@@ -68,13 +70,15 @@ def sections(cells: AnnData, prediction: Prediction, seed: int, *, plots: bool) 
         rows = sample_rows(len(table), seed)
         points = tsne_map(prediction.embedding[rows], seed)
         predicted, own = table["label"].to_numpy(dtype=str)[rows], labels_of(cells)[rows]
+        batches = batches_of(cells)
         figures = [
-            maps_by_group({"Predicted label": points}, predicted, "Label"),
+            with_names(maps_by_group({"Predicted label": points}, predicted, "Label", classes)),
             maps_by_value({"Confidence": points}, table["confidence"].to_numpy()[rows]),
-            maps_by_group({"Batch": points}, batches_of(cells)[rows], "Batch"),
+            maps_by_group({"Batch": points}, batches[rows], "Batch", batches),
         ]
         if (own != UNLABELLED).any():
-            figures.insert(1, maps_by_group({"The file's own label": points}, own, "Label"))
+            by_own = maps_by_group({"The file's own label": points}, own, "Label", classes)
+            figures.insert(1, with_names(by_own))
         about = f"t-SNE of {len(rows):,} cells. The encoder draws even new types to trained ones."
         result.append(Section("The embedding", [about], figures=figures, columns=2))
     return result

@@ -151,5 +151,6 @@ def _f1_and_calibration(test: Arrays, types: np.ndarray) -> go.Figure:
             x=claimed, y=accuracy, marker=marker, showlegend=False, row=1, col=2, **style
         )
     figure.update_yaxes(named_ticks(types), autorange="reversed", col=1)
-    figure.update_xaxes(range=[0, 1], col=1).update_xaxes(title="confidence", col=2)
+    figure.update_xaxes(range=[0, 1], col=1)
+    figure.update_xaxes(title="confidence", domain=[0.57, 1], col=2)
     return figure.update_yaxes(title="accuracy", title_standoff=2, col=2)

@@ -5,10 +5,9 @@ from matplotlib.figure import Figure
 from plotly import graph_objects as go
 
 from cellweave.graph.neighbours import find_neighbours
-from cellweave.report.figures import maps_by_group, panels, plain
+from cellweave.report.figures import INK, maps_by_group, panels, plain, with_names
 
 _GRID = 60
-_INK = "#1c2430"
 
 
 def streamlines(points: np.ndarray, arrows: np.ndarray) -> list[np.ndarray]:
@@ -19,7 +18,7 @@ def streamlines(points: np.ndarray, arrows: np.ndarray) -> list[np.ndarray]:
     axis = np.linspace(0, 1, _GRID)
     grid = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2).astype(points.dtype)
     near = find_neighbours((points - low) / size, max(10, len(points) // 50), grid)
-    reach = max(1.2 / _GRID, 0.4 / np.sqrt(len(points)))
+    reach = max(1.2 / _GRID, 0.9 / np.sqrt(len(points)))
     weights = np.exp(-0.5 * (near.distances / (1.5 * reach)) ** 2)
     field = np.einsum("gn,gnd->dg", weights, arrows[near.indices] / size)
     field[:, near.distances[:, 2] > reach] = np.nan
@@ -29,21 +28,21 @@ def streamlines(points: np.ndarray, arrows: np.ndarray) -> list[np.ndarray]:
 
 
 def stream_plot(
-    points: np.ndarray, lines: list[np.ndarray], groups: np.ndarray, title: str
+    points: np.ndarray, lines: list[np.ndarray], groups: np.ndarray, known: np.ndarray, title: str
 ) -> go.Figure:
-    figure = maps_by_group({title: points}, groups, "Label")
-    figure.update_traces(marker={"size": 7, "opacity": 0.45}).update_layout(height=700)
+    figure = maps_by_group({title: points}, groups, "Label", known)
+    figure.update_traces(marker={"size": 7, "opacity": 0.3}).update_layout(height=700)
     if not lines:
-        return figure
+        return with_names(figure)
     gap = np.full((1, 2), np.nan)
     quiet = {"showlegend": False, "hoverinfo": "skip"}
     x, y = np.vstack([part for line in lines for part in (line, gap)]).astype(np.float32).T
-    figure.add_scatter(x=x, y=y, mode="lines", line={"color": _INK, "width": 1}, **quiet)
+    figure.add_scatter(x=x, y=y, mode="lines", line={"color": INK, "width": 1}, **quiet)
     # Plotly turns each head away from the point before it, which is itself not drawn.
     x, y = np.vstack([line[(len(line) - 1) // 2 :][:2] for line in lines]).astype(np.float32).T
-    heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 10] * len(lines), "color": _INK}
+    heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 10] * len(lines), "color": INK}
     marker = heads | {"opacity": 1, "line_width": 0}
-    return figure.add_scatter(x=x, y=y, mode="markers", marker=marker, **quiet)
+    return with_names(figure.add_scatter(x=x, y=y, mode="markers", marker=marker, **quiet))
 
 
 def phase_portraits(

@@ -14,11 +14,12 @@ from cellweave.methods.velocity.model import VELOVI
 from cellweave.methods.velocity.moment_table import dense
 from cellweave.methods.velocity.trust import Evidence
 from cellweave.methods.velocity.verdict import CHECKS
-from cellweave.report.figures import maps_by_value
+from cellweave.report.figures import maps_by_value, plain
 from cellweave.report.page import Section
 
 _SHOWN_CELLS, _STREAM_CELLS, _PORTRAIT_CELLS = 5000, 20_000, 1500
 _PORTRAITS, _CURVE_POINTS = 6, 60
+_MAP_TITLES = {"X_umap": "UMAP", "X_tsne": "t-SNE"}
 TERMS = {
     "reconstruction": "Reconstruction",
     "latent_kl": "Latent KL",
@@ -70,13 +71,14 @@ def _maps(cells: AnnData, seed: int) -> list[Section]:
     )
     many, rows = (sample_rows(cells.n_obs, seed, most) for most in (_STREAM_CELLS, _SHOWN_CELLS))
     lines = streamlines(points[many], arrows[many])
-    shown, obs = points[rows], cells.obs.iloc[rows]
+    shown, obs, labels = points[rows], cells.obs.iloc[rows], labels_of(cells)
     angles = np.degrees(np.arccos(obs["directional_cosine_sim_mean"].to_numpy()))
+    widest, title = np.quantile(angles, 0.99), _MAP_TITLES.get(key, key)
     return [
         Section(
             "Direction",
             ["Lines follow the mean arrow of nearby cells. Any data gives lines, even noise."],
-            figures=[stream_plot(shown, lines, labels_of(cells)[rows], key)],
+            figures=[stream_plot(shown, lines, labels[rows], labels, plain(title))],
         ),
         Section(
             "Time and uncertainty",
@@ -86,7 +88,7 @@ def _maps(cells: AnnData, seed: int) -> list[Section]:
             ],
             figures=[
                 maps_by_value({"Latent time": shown}, obs["latent_time"].to_numpy(), "Time"),
-                maps_by_value({"Uncertainty": shown}, angles, "Degrees", np.quantile(angles, 0.99)),
+                maps_by_value({"Uncertainty": shown}, angles, "Degrees", (0, widest)),
             ],
             columns=2,
         ),

@@ -12,7 +12,7 @@ def create_pipeline() -> Pipeline:
                 nodes.train_model,
                 ["preprocess_cells", "params:hvae", "params:seed", "params:device"],
                 ["hvae_model", "hvae_history"],
-                name="train_model",
+                name="train_hvae",
             ),
             Node(
                 nodes.embed_cells,

@@ -11,7 +11,7 @@ _CELLS = "hvae_predict_input"
 def create_pipeline() -> Pipeline:
     return Pipeline(
         [
-            own_cells("hvae_predict", "new_counts", "hvae_reference"),
+            own_cells("hvae_predict", "new_counts", "hvae_reference", "check_cells_to_map"),
             Node(
                 nodes.map_cells,
                 [_CELLS, "hvae_reference", "params:hvae_predict", "params:seed", "params:device"],

@@ -17,13 +17,13 @@ def with_cell_table(counts: str) -> Node:
     )
 
 
-def own_cells(pipeline: str, counts: str, reference: str) -> Pipeline:
+def own_cells(pipeline: str, counts: str, reference: str, name: str) -> Pipeline:
     """The checks and cell filters alone, for a pipeline that has genes of its own."""
     reading = Node(
         nodes.read_cells,
         [f"{counts}_with_table", reference, *_WHERE],
         [f"{pipeline}_input", f"{pipeline}_dropped_cells"],
-        name=f"read_cells_for_{pipeline}",
+        name=name,
     )
     return Pipeline([with_cell_table(counts), reading])
 

@@ -22,7 +22,10 @@ def create_pipeline() -> Pipeline:
                 name="find_events",
             ),
             Node(
-                nodes.train_model, _FITTING, [_MODEL, "splice_vae_history"], name="train_splicing"
+                nodes.train_model,
+                _FITTING,
+                [_MODEL, "splice_vae_history"],
+                name="train_splicing_model",
             ),
             Node(
                 nodes.embed_cells,

@@ -73,10 +73,13 @@ def report_classifier(
 
     summary, training = report.summarise(evaluation), checkpoint.metadata["training"]
     verdict, tested = report.judge(summary), report.test_sections(evaluation, summary)
-    labelled = prediction_report.sections(cells, prediction, seed, plots=not params.no_plots)
+    classes = checkpoint.metadata["classes"]
+    labelled = prediction_report.sections(
+        cells, prediction, classes, seed, plots=not params.no_plots
+    )
     sections = tested + labelled
     if params.run_type == "predict":
-        own = prediction_report.summarise(cells, prediction, checkpoint.metadata["classes"])
+        own = prediction_report.summarise(cells, prediction, classes)
         verdict, summary = prediction_report.judge(own), own | {"earlier_test": summary}
         notes = ["The model and its test are an earlier run's. Nothing was trained."]
         sections = [*labelled, Section("The reference", notes), *tested]

@@ -11,7 +11,7 @@ _SETTINGS = ["params:supervised", "params:seed", "params:device"]
 def create_pipeline() -> Pipeline:
     return Pipeline(
         [
-            own_cells("supervised", "counts", "stored_classifier"),
+            own_cells("supervised", "counts", "stored_classifier", "check_labelled_cells"),
             Node(
                 nodes.evaluate_model,
                 ["supervised_input", "stored_classifier", *_SETTINGS],

@@ -49,9 +49,10 @@ def report_labels(
 ) -> tuple[dict[str, Any], str]:
     from cellweave.methods.supervised import prediction_report as report
 
-    summary = report.summarise(cells, prediction, reference.checkpoint.metadata["classes"])
+    classes = reference.checkpoint.metadata["classes"]
+    summary = report.summarise(cells, prediction, classes)
     verdict = report.judge(summary)
     logger.info("%s %s", verdict.headline, verdict.detail)
-    sections = report.sections(cells, prediction, seed, plots=not params.no_plots)
+    sections = report.sections(cells, prediction, classes, seed, plots=not params.no_plots)
     page = render_page("supervised_predict", source, verdict, sections)
     return {"verdict": verdict.headline, **summary}, page

@@ -11,7 +11,9 @@ _CELLS, _OPTIONS = "supervised_predict_input", "params:supervised_predict"
 def create_pipeline() -> Pipeline:
     return Pipeline(
         [
-            own_cells("supervised_predict", "new_counts", "supervised_reference"),
+            own_cells(
+                "supervised_predict", "new_counts", "supervised_reference", "check_cells_to_label"
+            ),
             Node(
                 nodes.label_cells,
                 [_CELLS, "supervised_reference", _OPTIONS, "params:device"],

@@ -18,7 +18,7 @@ def create_pipeline() -> Pipeline:
                 read_layers,
                 ["splicing_counts_with_table", "smoothing_embedding", *WHERE, *_SETTINGS],
                 ["velocity_input", "velocity_dropped_cells"],
-                name="read_cells_for_velocity",
+                name="find_spliced_and_unspliced",
             ),
             Node(
                 nodes.smooth_counts,

@@ -18,7 +18,7 @@ def create_pipeline() -> Pipeline:
                 read_layers,
                 ["new_splicing_counts_with_table", "new_smoothing_embedding", *WHERE, *_SETTINGS],
                 ["velocity_predict_input", "velocity_predict_dropped_cells"],
-                name="read_cells_for_velocity_predict",
+                name="find_new_spliced_and_unspliced",
             ),
             Node(
                 nodes.infer_velocity,

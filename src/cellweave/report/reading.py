@@ -1,0 +1,27 @@
+"""What a written report says, for the index and for previews."""
+
+import json
+import re
+from html import unescape
+from typing import Any
+
+from cellweave.report.page import Verdict
+
+_VERDICT = re.compile(
+    r'<div class="verdict (good|mixed|bad)">\s*<strong>(.*?)</strong>\s*<p>(.*?)</p>', re.DOTALL
+)
+_FIGURE = re.compile(r'Plotly\.newPlot\(\s*"[\w-]+",\s*')
+
+
+def verdict_of(page: str) -> Verdict | None:
+    found: Any = _VERDICT.search(page)
+    return found and Verdict(found[1], unescape(found[2]), unescape(found[3]))
+
+
+def first_figure(page: str) -> dict[str, Any]:
+    """Plotly's ``data`` and ``layout``; empty if the page has no figure."""
+    if not (call := _FIGURE.search(page, page.rfind("<body>"))):
+        return {"data": [], "layout": {}}
+    decode = json.JSONDecoder().raw_decode
+    data, end = decode(page, call.end())
+    return {"data": data, "layout": decode(page, page.index("{", end))[0]}
