@@ -189,20 +189,22 @@ class EDDISPLICE(Model):
         """
         if n_samples < 1:
             raise InputError(f"n_samples must be 1 or more, not {n_samples}.")
-        self._require_room(adata, indices)
-        parts = []
-        for decoded, _ in self.iter_psi(adata, indices, batch_size, 0 if use_z_mean else n_samples):
-            parts.append(decoded)
+        table, done = self._empty_table(adata, indices), 0
+        for decoded, _ in self._decoded(adata, indices, batch_size, 0 if use_z_mean else n_samples):
+            table[done : (done := done + len(decoded))] = self._in_data_order(decoded)
             if not silent:  # printed, since a script shows no log unless it sets one up
-                print(f"Decoded {sum(map(len, parts)):,} cells.")
-        return np.vstack(parts) if return_numpy else self._named(parts, adata, indices)
+                print(f"Decoded {done:,} cells.")
+        return table if return_numpy else self._named(table, adata, indices)
 
     def get_posterior_splicing(
         self, adata: AnnData | None = None, indices: Rows = None
     ) -> pd.DataFrame:
         """Decoded PSI p blended with the cell's own reads: (c·p + k) / (c + n)."""
-        self._require_room(adata, indices)
-        return self._named([blend for _, blend in self.iter_psi(adata, indices)], adata, indices)
+        table, done = self._empty_table(adata, indices), 0
+        for decoded, pairs in self._decoded(adata, indices):
+            blended = self._in_data_order(self._blend(decoded, pairs))
+            table[done : (done := done + len(blended))] = blended
+        return self._named(table, adata, indices)
 
     def iter_psi(
         self,
@@ -216,38 +218,60 @@ class EDDISPLICE(Model):
 
         ``at`` puts every cell at that latent position, with its own covariates.
         """
+        for decoded, pairs in self._decoded(adata, indices, batch_size, n_draws, at):
+            blended = self._blend(decoded.clone(), pairs)
+            yield self._in_data_order(decoded), self._in_data_order(blended)
+
+    def _decoded(
+        self,
+        adata: AnnData | None,
+        indices: Rows,
+        batch_size: int | None = None,
+        n_draws: int = 0,
+        at: np.ndarray | None = None,
+    ) -> Iterator[tuple[Tensor, Pairs]]:
         self._require_training()
         reads, size = self._reads(adata), batch_size or _DECODED_VALUES // len(self.genes) + 1
-        for chunk in reads.in_chunks(chosen_rows(len(reads), indices), size):
-            yield self._psi(*chunk, n_draws, at)
+        for pairs, covariates in reads.in_chunks(chosen_rows(len(reads), indices), size):
+            yield self._psi(pairs, covariates, n_draws, at), pairs
 
     @sharing_cores(cpu_count())
     @torch.no_grad()
     def _psi(
         self, pairs: Pairs, covariates: Covariates, n_draws: int, position: np.ndarray | None
-    ) -> tuple[np.ndarray, np.ndarray]:
+    ) -> Tensor:
         module = self.module
-        posterior = module.encode(pairs, covariates)
-        places = [self._draw(posterior) for _ in range(n_draws)] or [self._mean(posterior)]
         if position is not None:
-            places = [torch.from_numpy(position).to(places[0]).expand_as(places[0])]
-        decoded = sum(module.decode(z, covariates) for z in places) / torch.tensor(len(places))
-        blended, at = decoded.clone(), (pairs.cells, pairs.junctions)
+            z = torch.from_numpy(position).float().to(module.device).expand(pairs.n_cells, -1)
+            return module.decode(z, covariates)
+        posterior = module.encode(pairs, covariates)
+        if not n_draws:
+            return module.decode(self._mean(posterior), covariates)
+        draws = (module.decode(self._draw(posterior), covariates) for _ in range(n_draws))
+        return sum(draws) / torch.tensor(n_draws)
+
+    @sharing_cores(cpu_count())
+    @torch.no_grad()
+    def _blend(self, psi: Tensor, pairs: Pairs) -> Tensor:
+        """Overwrites the decoded ``psi``."""
+        at = pairs.cells * psi.shape[1] + pairs.junctions
         # The binomial has no concentration of its own, and uses the starting value.
-        strength = module.concentrations[pairs.events][pairs.groups]
-        blended[at] = (strength * decoded[at] + pairs.reads) / (strength + pairs.trials)
-        back = np.argsort(self._order)
-        return decoded.cpu().numpy()[:, back], blended.cpu().numpy()[:, back]
+        strength = self.module.concentrations[pairs.events].index_select(0, pairs.groups)
+        return psi.put_(at, (strength * psi.take(at) + pairs.reads) / (strength + pairs.trials))
 
-    def _require_room(self, adata: AnnData | None, indices: Rows) -> None:
-        """For a float32 table, and the parts that it is stacked from."""
-        n_values = len(chosen_rows(self._chosen(adata).n_obs, indices)) * len(self.genes)
-        require_memory(2 * 4 * n_values, "The table of PSI", "Give fewer indices, use iter_psi")
+    def _in_data_order(self, psi: Tensor) -> np.ndarray:
+        values, is_same = psi.cpu().numpy(), (np.diff(self._order) > 0).all()
+        return values if is_same else values.take(np.argsort(self._order), axis=1)
 
-    def _named(self, parts: list[np.ndarray], adata: AnnData | None, indices: Rows) -> pd.DataFrame:
+    def _empty_table(self, adata: AnnData | None, indices: Rows) -> np.ndarray:
+        n_cells, n_junctions = len(chosen_rows(self._chosen(adata).n_obs, indices)), len(self.genes)
+        cure = "Give fewer indices, use iter_psi"
+        require_memory(4 * n_cells * n_junctions, "The table of PSI", cure)
+        return np.empty((n_cells, n_junctions), np.float32)
+
+    def _named(self, table: np.ndarray, adata: AnnData | None, indices: Rows) -> pd.DataFrame:
         names = self._chosen(adata).obs_names
-        rows = chosen_rows(len(names), indices)
-        return pd.DataFrame(np.vstack(parts), names[rows], self.genes, copy=False)
+        return pd.DataFrame(table, names[chosen_rows(len(names), indices)], self.genes, copy=False)
 
     def _mean(self, posterior: Gaussian) -> Tensor:
         if self.params.latent_distribution == "normal":
