@@ -60,7 +60,12 @@ def gene_symbols(var: pd.DataFrame) -> pd.Series:
 
 
 def without_version(names: pd.Series) -> pd.Series:
-    return names.astype(str).str.replace(r"^(ENS[A-Z]*\d+)\.\d+$", r"\1", case=False, regex=True)
+    names = names.astype(str).copy()
+    # Most names have no dot, which is far quicker to see than to try the pattern.
+    dotted = names.str.contains(".", regex=False, na=False).to_numpy(bool)
+    bare = names[dotted].str.replace(r"^(ENS[A-Z]*\d+)\.\d+$", r"\1", case=False, regex=True)
+    names[dotted] = bare.to_numpy()
+    return names
 
 
 def cells_per_gene(matrix: Matrix) -> np.ndarray:

@@ -182,7 +182,8 @@ class HVAE(Model):
         expression = np.empty((len(latent), len(genes)), np.float32)
         for cells in chunks(np.arange(len(latent)), CHUNK_CELLS):
             decoded = self.module.decode(latent[cells], blend.expand(len(cells), -1))
-            expression[cells] = library_size * decoded.log_profile.exp().cpu().numpy()[:, columns]
+            shares = decoded.log_profile.exp_().cpu().numpy()
+            expression[cells] = library_size * (shares if gene_list is None else shares[:, columns])
         return pd.DataFrame(expression, self._chosen(adata).obs_names, genes, copy=False)
 
     @property

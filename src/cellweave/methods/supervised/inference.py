@@ -85,7 +85,7 @@ def infer(
     missing: np.ndarray,
 ) -> Inference:
     """``known`` gives each code in ``batches`` its code in training, or -1."""
-    absent = torch.from_numpy(missing).to(module.device) if missing.any() else None
+    absent = _absent(module, missing)
     offsets, adjusted = _offsets(module, counts, batches, known, absent)
     usual, spread = _usual_logits(module, absent)
     embeddings, logits, novelty = [], [], []
@@ -100,6 +100,25 @@ def infer(
         logits.append(module.classifier(embedding).cpu())
     pooled = _pool_with_neighbours(module, counts, absent, torch.cat(novelty))
     return Inference(torch.cat(embeddings).numpy(), torch.cat(logits).numpy(), pooled, adjusted)
+
+
+@torch.no_grad()
+def embed(
+    module: SimCLRModule,
+    counts: sparse.csr_matrix,
+    batches: np.ndarray,
+    known: np.ndarray,
+    missing: np.ndarray,
+) -> np.ndarray:
+    """The embedding of ``infer``, without the search for neighbours that novelty needs."""
+    absent = _absent(module, missing)
+    offsets, _ = _offsets(module, counts, batches, known, absent)
+    chunked = in_chunks(module, counts, absent)
+    return torch.cat([module.embed(x - offsets[batches[c]]).cpu() for c, x in chunked]).numpy()
+
+
+def _absent(module: SimCLRModule, missing: np.ndarray) -> Tensor | None:
+    return torch.from_numpy(missing).to(module.device) if missing.any() else None
 
 
 def _usual_logits(module: SimCLRModule, absent: Tensor | None) -> tuple[Tensor, Tensor]:

@@ -23,11 +23,11 @@ from cellweave.inputs.columns import (
 )
 from cellweave.inputs.contrasts import contrast_groups
 from cellweave.inputs.counts import find_counts
-from cellweave.inputs.gene_matching import align_genes
+from cellweave.inputs.gene_matching import AlignedCounts, align_genes
 from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names
 from cellweave.methods.supervised.calibration import Calibration, calibrate
 from cellweave.methods.supervised.fitting import fit_simclr
-from cellweave.methods.supervised.inference import infer
+from cellweave.methods.supervised.inference import embed, infer
 from cellweave.methods.supervised.module import SimCLRModule
 from cellweave.methods.supervised.params import SimCLRParams, model_preset
 from cellweave.methods.supervised.split import hold_out, usable_labels
@@ -158,9 +158,11 @@ class SimCLR(Model):
             "training": {"device": device_name(target), **summary},
         }
 
+    @sharing_cores(cpu_count())
     def get_latent_representation(self, adata: AnnData | None = None) -> np.ndarray:
         """The projection's output for each cell. Another ``adata`` is aligned by gene name."""
-        return self.annotate(adata).embedding
+        *_, arrays = self._read(adata)
+        return embed(self.module, *arrays)
 
     def predict(self, adata: AnnData | None = None, *, soft: bool = False) -> pd.DataFrame:
         """Each cell's ``label``, ``best_label``, ``confidence`` and ``novelty``.
@@ -178,13 +180,8 @@ class SimCLR(Model):
         self, adata: AnnData | None = None, *, ignore_gene_case: bool = False
     ) -> Prediction:
         """Labels, embedding and logits at once, with what was done about genes and batches."""
-        self._require_training()
-        cells = self._chosen(adata)
-        counts = align_genes(self._counts(cells), self.genes, ignore_case=ignore_gene_case)
-        batches = read_batches(cells.obs, self._query_batch_key(cells))
-        names, codes = np.unique(batches, return_inverse=True)
-        known, missing = self.batches.get_indexer(names), self.genes.isin(counts.missing)
-        result = infer(self.module, counts.matrix, codes, known, missing)
+        counts, names, arrays = self._read(adata, ignore_case=ignore_gene_case)
+        result = infer(self.module, *arrays)
 
         best = self.classes.to_numpy(dtype=str)[result.logits.argmax(1)]
         columns = {
@@ -195,7 +192,7 @@ class SimCLR(Model):
         }
         new = names[result.adjusted].tolist()
         notes = [counts.note, *([f"Fitted as new batches: {listing(new)}."] if new else [])]
-        table = pd.DataFrame(columns, cells.obs_names.rename("cell"))
+        table = pd.DataFrame(columns, self._chosen(adata).obs_names.rename("cell"))
         return Prediction(
             table, result.embedding, result.logits, new, counts.missing.tolist(), notes
         )
@@ -212,6 +209,18 @@ class SimCLR(Model):
     @property
     def _calibration(self) -> Calibration:
         return Calibration(**self._description["calibration"])
+
+    def _read(
+        self, adata: AnnData | None, *, ignore_case: bool = False
+    ) -> tuple[AlignedCounts, np.ndarray, tuple[Any, ...]]:
+        """The counts, the batches' names, and the arrays that inference takes."""
+        self._require_training()
+        cells = self._chosen(adata)
+        counts = align_genes(self._counts(cells), self.genes, ignore_case=ignore_case)
+        batches = read_batches(cells.obs, self._query_batch_key(cells))
+        names, codes = np.unique(batches, return_inverse=True)
+        known, missing = self.batches.get_indexer(names), self.genes.isin(counts.missing)
+        return counts, names, (counts.matrix, codes, known, missing)
 
     def _new_module(self) -> SimCLRModule:
         return self._module_for(len(self.genes), len(self.classes), len(self.batches))
