@@ -155,6 +155,12 @@ def test_starsolo_zipped_and_saved_on_windows(tmp_path):
     assert_is_the_example(read_junctions(write(tmp_path, files)))
 
 
+def test_starsolo_with_several_ways_to_count_umis_names_them(tmp_path):
+    files = {name.replace("matrix.mtx", "umiDedup-Exact.mtx"): text for name, text in SOLO.items()}
+    with pytest.raises(InputError, match=r"'umiDedup-Exact\.mtx'\. Copy"):
+        read_junctions(write(tmp_path, files))
+
+
 def test_starsolo_that_was_moved(tmp_path):
     link = write(tmp_path, SOLO) / "Solo.out/SJ/raw/features.tsv"
     link.unlink()

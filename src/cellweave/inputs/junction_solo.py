@@ -33,6 +33,11 @@ def find_solo_matrix(folder: Path) -> Path | None:
     for place in (top / "SJ" / "raw", top / "raw", top):
         if _file(place, "matrix.mtx").exists():
             return place.resolve()
+        if forms := sorted(path.name for path in place.glob("umiDedup-*.mtx*")):
+            raise InputError(
+                f"{place} has a matrix for each --soloUMIdedup type: {listing(forms)}. Copy the "
+                "one to use to matrix.mtx, or to matrix.mtx.gz if it is gzipped."
+            )
     if runs or (top / "SJ" / "raw").is_dir() or any(top.glob("Gene*/raw")):
         raise InputError(f"{top} has no SJ/raw/matrix.mtx. {_CURE}")
     return None
