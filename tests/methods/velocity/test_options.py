@@ -35,9 +35,8 @@ def test_the_fit_is_of_spliced_then_unspliced(cells, train):
     cells.layers["Mu"] = 0.1 * cells.layers["Mu"]
     model = train(cells, 150)
     for name, fit in zip(("Ms", "Mu"), model.get_expression_fit(n_samples=10), strict=True):
-        assert (
-            np.square(fit - cells.layers[name]).mean(None) < 0.5 * cells.layers[name].var(0).mean()
-        )
+        observed = cells.layers[name]
+        assert np.square(fit.to_numpy() - observed).mean() < 0.5 * observed.var(0).mean()
 
 
 def test_sizes_are_those_of_the_encoder(cells):
