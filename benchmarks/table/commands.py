@@ -4,7 +4,8 @@ import os
 import shutil
 import subprocess
 import sys
-import tempfile
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from unittest.mock import patch
 
@@ -27,26 +28,28 @@ _REGISTRY = "-m", "kedro", "registry", "list"
 _NOT_AT_START = {"torch", "scanpy", "mlflow"}
 
 
-def registry_list() -> tuple[float, float]:
+# Whatever a command needs is made beforehand, so that calling it starts only that command.
+Command = Callable[[], tuple[float, float]]
+
+
+def registry_list(inputs: Inputs) -> Command:
     command = [sys.executable, "-X", "importtime", *_REGISTRY]
     log = subprocess.run(command, capture_output=True, text=True, check=True).stderr
     if found := _NOT_AT_START & {line.rpartition("|")[2].strip() for line in log.splitlines()}:
         raise RuntimeError(f"kedro registry list imports {', '.join(sorted(found))}.")
-    return measured(*_REGISTRY)
+    return partial(measured, *_REGISTRY)
 
 
-def first_run(inputs: Inputs) -> tuple[float, float]:
+def first_run(inputs: Inputs) -> Command:
     """``preprocess``, where it has to create the MLflow store."""
-    with (
-        tempfile.TemporaryDirectory() as folder,
-        patch.dict(os.environ, MLFLOW_TRACKING_URI=f"sqlite:///{folder}/mlflow.db"),
-    ):
-        return pipeline("preprocess", inputs)
+    shutil.rmtree(store := inputs.folder / "new store", ignore_errors=True)
+    new_store = patch.dict(os.environ, MLFLOW_TRACKING_URI=f"sqlite:///{store}/mlflow.db")
+    return new_store(pipeline("preprocess", inputs))
 
 
-def pipeline(name: str, inputs: Inputs) -> tuple[float, float]:
+def pipeline(name: str, inputs: Inputs) -> Command:
     if name == "cleanup":
-        return run_pipeline(name, output=results_of("hvae", inputs))
+        return partial(run_pipeline, name, output=results_of("hvae", inputs))
     kind, trainer = PIPELINES[name], name.removesuffix("_predict")
     params: dict[str, object] = {"input": inputs.path(kind, new=name != trainer)}
     if name != trainer:
@@ -54,11 +57,11 @@ def pipeline(name: str, inputs: Inputs) -> tuple[float, float]:
     if kind == "junctions":
         params["sample_key"] = "sample"
     shutil.rmtree(inputs.folder / name, ignore_errors=True)
-    return run_pipeline(name, output=inputs.folder / name, **params)
+    return partial(run_pipeline, name, output=inputs.folder / name, **params)
 
 
 def results_of(name: str, inputs: Inputs) -> Path:
     """A pipeline's output, after running it if there is none."""
     if not (inputs.folder / name / name).exists():
-        pipeline(name, inputs)
+        pipeline(name, inputs)()
     return inputs.folder / name

@@ -45,7 +45,10 @@ def markdown() -> str:
         for mine, theirs in zip(own, peer, strict=True):
             cells += [_seconds(mine), _seconds(theirs), _ratio(theirs, mine)]
         lines.append([*cells, _ratio(own[1], own[0]), _memory(own), _memory(peer)])
-    return "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    table = "\n".join(f"| {' | '.join(cells)} |" for cells in lines)
+    processor, clock = (sum(r[time] for r in ours.values()) for time in ("seconds", "clock"))
+    total = f"cellweave's rows took {processor:,.0f} s of processor time, and {clock:,.0f} s"
+    return f"{table}\n\n{total} by the clock."
 
 
 def _peer(peers: dict[str, Result], row: str, size: str) -> Result | None:

@@ -1,6 +1,5 @@
 """The peers' work for the same rows, set up as their tutorials do."""
 
-import resource
 from collections.abc import Callable
 from functools import partial
 from typing import Any
@@ -27,9 +26,7 @@ def steps(watch: Stopwatch, inputs: Inputs) -> None:
     from benchmarks import peers
 
     for package in ("scanpy", "scvi"):
-        start = _children_seconds()
-        measured("-c", f"import scanpy, {package}")
-        watch.record(f"import {package}", {"seconds": _children_seconds() - start})
+        watch.command(f"import {package}", partial(measured, "-c", f"import scanpy, {package}"))
     adata = watch("Reading h5ad", partial(sc.read_h5ad, inputs.path("counts")))
     embedding = np.load(results_of("hvae", inputs) / "hvae" / "embedding.npz")["embedding"]
     peers.select_genes(adata[:300])  # these compile, untimed
@@ -141,11 +138,6 @@ def _save_and_load(watch: Stopwatch, inputs: Inputs, name: str, model: Any) -> N
     folder = str(inputs.folder / f"peer of {name}")
     watch(f"{name}.save", lambda: model.save(folder, overwrite=True))
     watch(f"{name}.load", lambda: type(model).load(folder, model.adata, accelerator="cpu"))
-
-
-def _children_seconds() -> float:
-    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
-    return usage.ru_utime + usage.ru_stime
 
 
 GROUPS: dict[str, Callable[[Stopwatch, Inputs], None]] = {

@@ -16,8 +16,8 @@ from benchmarks.table import commands, own_calls, peer_calls
 from benchmarks.table.inputs import Inputs
 from benchmarks.table.stopwatch import OURS, PEERS, Stopwatch
 
-_COMMANDS: dict[str, Callable[[Inputs], tuple[float, float]]] = {
-    "registry": lambda _: commands.registry_list(),
+_COMMANDS: dict[str, Callable[[Inputs], commands.Command]] = {
+    "registry": commands.registry_list,
     "first_run": commands.first_run,
     **{name: partial(commands.pipeline, name) for name in commands.PIPELINES},
 }
@@ -29,12 +29,11 @@ def measure(chosen: list[str], sizes: list[str], root: Path) -> None:
     os.environ.update(dict.fromkeys([*_THREADS, "LOKY_MAX_CPU_COUNT"], "1"))
     os.environ["MLFLOW_TRACKING_URI"] = f"sqlite:///{root}/mlflow.db"
     if not (root / "mlflow.db").exists():
-        commands.pipeline("preprocess", Inputs(root, "small"))  # creates the store, untimed
+        commands.pipeline("preprocess", Inputs(root, "small"))()  # creates the store, untimed
     for name in chosen:
         if name in _COMMANDS:
             for size in sizes:
-                seconds, memory = _COMMANDS[name](Inputs(root, size))
-                Stopwatch(OURS, size).record(name, {"seconds": seconds, "GB": memory})
+                Stopwatch(OURS, size).command(name, _COMMANDS[name](Inputs(root, size)))
         else:
             _apart(own_calls.GROUPS[name], OURS, sizes, root)
 

@@ -1,11 +1,17 @@
-"""Timing calls, and storing their results."""
+"""Timing calls and commands, and storing their results.
+
+Everything runs on one thread, so processor time is what the clock would show on a quiet machine,
+less any wait for the disk. The clock's time is stored beside it.
+"""
 
 import gc
 import os
+import resource
 import sys
 import time
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import itemgetter
 from pathlib import Path
 from typing import TypeVar
 
@@ -26,27 +32,39 @@ class Stopwatch:
         """A brief call counts with the quickest of three. ``scale`` is for part of the cells."""
         gc.collect()
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak to what is resident now
-        seconds, value = self.timed(work)
+        result, value = _timed(work)
         memory = {"GB": peak_memory(os.getpid())}
-        if seconds < _BRIEF_SECONDS:
-            seconds = min(seconds, *(self.timed(work)[0] for _ in range(2)))
-        self.record(row, {"seconds": seconds * scale} | (memory if scale == 1 else {"scaled": 1}))
+        if result["seconds"] < _BRIEF_SECONDS:
+            result = min(result, *(_timed(work)[0] for _ in range(2)), key=itemgetter("seconds"))
+        scaled = {"seconds": result["seconds"] * scale, "scaled": 1}
+        self._record(row, result | memory if scale == 1 else scaled)
         return value
+
+    def command(self, row: str, run: Callable[[], tuple[float, float]]) -> None:
+        """``run`` starts one process, and returns its seconds by the clock and its peak GB."""
+        start = _children_seconds()
+        clock, memory = run()
+        self._record(row, {"seconds": _children_seconds() - start, "clock": clock, "GB": memory})
 
     def training(self, row: str, fit: Callable[[int], T], epochs: int, timed: int) -> T:
         """``fit`` for ``epochs``, scaled from ``timed`` of them. Its fixed costs count once."""
-        one = min(self.timed(lambda: fit(1))[0] for _ in range(2))
-        more, model = self.timed(lambda: fit(1 + timed))
-        self.record(row, {"seconds": one + (more - one) * (epochs - 1) / timed, "scaled": 1})
+        one = min(_timed(lambda: fit(1))[0]["seconds"] for _ in range(2))
+        more, model = _timed(lambda: fit(1 + timed))
+        seconds = one + (more["seconds"] - one) * (epochs - 1) / timed
+        self._record(row, {"seconds": seconds, "scaled": 1})
         return model
 
-    def timed(self, work: Callable[[], T]) -> tuple[float, T]:
-        # Waiting for a busy processor then counts against cellweave, but never for it.
-        clock = time.process_time if self.file == PEERS else time.perf_counter
-        start = clock()
-        value = work()
-        return clock() - start, value
-
-    def record(self, row: str, result: Result) -> None:
+    def _record(self, row: str, result: Result) -> None:
         store(self.file, f"{row}, {self.size}", result)
         print(f"{self.file}: {row}, {self.size}: {result['seconds']:.3f} s", file=sys.stderr)
+
+
+def _timed(work: Callable[[], T]) -> tuple[Result, T]:
+    processor, clock = time.process_time(), time.perf_counter()
+    value = work()
+    return {"seconds": time.process_time() - processor, "clock": time.perf_counter() - clock}, value
+
+
+def _children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime
