@@ -13,6 +13,7 @@ from click.testing import CliRunner
 import cellweave
 from cellweave.cli import cli
 from cellweave.errors import InputError
+from cellweave.hooks.mlflow_store import open_experiment
 from cellweave.parameters import RunParams
 
 
@@ -88,3 +89,10 @@ def test_a_sweep_in_any_folder_names_the_best_run_whose_model_loads(folder, smal
 def test_a_mistaken_sweep_stops_before_its_first_run(params, over, message):
     arguments = "--pipeline", "hvae", "--params", params, "--over", over
     assert message in invoke("sweep", *arguments, fails=True)
+
+
+def test_runs_go_on_after_their_experiment_is_deleted(tmp_path):
+    client, first = open_experiment(uri := f"sqlite:///{tmp_path}/mlflow.db")
+    client.delete_experiment(first)
+    second = open_experiment(uri)[1]
+    assert client.create_run(second).info.experiment_id == open_experiment(uri)[1] != first

@@ -4,7 +4,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cellweave.hooks.tracking import load_run
+    from cellweave.hooks.mlflow_store import load_run
     from cellweave.inputs.reading import read
     from cellweave.methods.hvae.model import HVAE
     from cellweave.methods.splicing.model import EDDISPLICE
@@ -20,7 +20,7 @@ _MODULES = {
     "HVAE": "methods.hvae.model",
     "SimCLR": "methods.supervised.model",
     "VELOVI": "methods.velocity.model",
-    "load_run": "hooks.tracking",
+    "load_run": "hooks.mlflow_store",
     "on_devices": "training.team",
     "read": "inputs.reading",
     "resumable": "training.resume",

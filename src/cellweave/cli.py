@@ -136,7 +136,7 @@ def options(pipeline: str | None) -> None:
 def sweep(pipeline: str, params: dict[str, Any], over: str, score: str | None) -> None:
     """Run once for each value of a parameter, and name the best run."""
     from cellweave import sweeping
-    from cellweave.hooks.tracking import latest_run
+    from cellweave.hooks.mlflow_store import latest_run
 
     table = sweeping.sweep(
         lambda setting: run_pipelines([pipeline], {"params": setting}),

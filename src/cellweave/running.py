@@ -20,6 +20,8 @@ def run_pipelines(names: list[str], options: dict[str, Any]) -> None:
     if unknown := set(names) - set(kedro.pipelines):
         known = [name for name in kedro.pipelines if name != "__default__"]
         raise InputError(f"There is no pipeline {listing(unknown)}. Choose {listing(known, 20)}.")
+    if options.get("namespaces"):
+        raise InputError("Leave out --namespaces: cellweave's pipelines have none.")
     if not (options.get("conf_source") or enclosing_project()):
         options = options | {"conf_source": str(CONF)}
         kedro.settings.CONFIG_LOADER_ARGS.update(default_run_env="base", workspace=Path.cwd())

@@ -2,19 +2,16 @@
 
 import hashlib
 import logging
-import os
 import sys
 import tempfile
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
-from filelock import FileLock
 
-import cellweave
 from cellweave.datasets.base import ResultDataset
 from cellweave.datasets.results import (
     CheckpointDataset,
@@ -22,19 +19,18 @@ from cellweave.datasets.results import (
     MetricsDataset,
     ReportDataset,
 )
-from cellweave.errors import CellweaveError, DivergenceError, InputError, listing
-from cellweave.project import SQLITE, STORE, tracking_uri
-from cellweave.training.checkpoint import MODEL_FILE, Checkpoint
+from cellweave.errors import CellweaveError, DivergenceError
+from cellweave.hooks.mlflow_store import open_experiment
+from cellweave.project import STORE, tracking_uri
 
 logger = logging.getLogger(__name__)
 
-EXPERIMENT = "cellweave"
-_SHOW_AS_TRAINING = {"mlflow.experimentKind": "custom_model_development"}
 _LONGEST_PARAMETER = 5000
 _LONGEST_NAME = 120
 # These say where things are, and would be the same in most runs' names.
-_NOT_IN_NAME = {"overwrite", "preset", "batch_key", "label_key", "sample_key", "counts_layer"} | {
-    *("input", "output", "reference", "markers", "cell_table")
+_NOT_IN_NAME = {
+    *("input", "output", "overwrite", "reference", "markers", "cell_table"),
+    *("batch_key", "label_key", "sample_key", "counts_layer"),
 }
 
 
@@ -42,8 +38,8 @@ def run_name(pipeline: str, source: str | None, preset: str | None, typed: dict[
     """Such as "hvae contrastive seed=2 (cells)". MLflow's tables cut off the end of a name."""
     settings = [
         f"{key.split('.')[-1]}={value}"
-        for key, value in _flatten({"preset": preset} | typed).items()
-        if key not in _NOT_IN_NAME
+        for key, value in _flatten(typed).items()
+        if key not in {*_NOT_IN_NAME, "preset"}
     ]
     words = [pipeline, preset, *settings, f"({Path(source or 'demo').stem})"]
     return " ".join(filter(None, words))[:_LONGEST_NAME]
@@ -72,62 +68,11 @@ def tracked_run(
             run.log_result(dataset)
 
 
-def latest_run(output: Path) -> str | None:
-    """The id of the last run that wrote to ``output``."""
-    client = _client(tracking_uri())
-    runs = client.search_runs([client.get_experiment_by_name(EXPERIMENT).experiment_id])
-    return next((run.info.run_id for run in runs if run.data.params["output"] == str(output)), None)
-
-
-def load_run(
-    run_id: str, adata: Any = None, *, pipeline: str | None = None, device: str = "auto"
-) -> Any:
-    """The model that an MLflow run trained. Name the ``pipeline`` if it trained several."""
-    client = _client(uri := tracking_uri())
-    try:
-        folders = [entry.path for entry in client.list_artifacts(run_id) if entry.is_dir]
-    except Exception as error:
-        raise InputError(f"Run {run_id!r} cannot be opened in {uri}: {error}") from None
-    files = [file.path for folder in folders for file in client.list_artifacts(run_id, folder)]
-    trained = [Path(file).parent.name for file in files if Path(file).name == MODEL_FILE]
-    if len(chosen := [name for name in trained if pipeline in (None, name)]) != 1:
-        raise InputError(f"Run {run_id} holds the models of {listing(trained)}. Name one pipeline.")
-    with tempfile.TemporaryDirectory() as folder:
-        path = client.download_artifacts(run_id, f"{chosen[0]}/{MODEL_FILE}", folder)
-        checkpoint = Checkpoint.read(Path(path))
-    return getattr(cellweave, checkpoint.model).from_checkpoint(checkpoint, adata, device=device)
-
-
-def _client(uri: str) -> Any:
-    os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
-    os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")
-    os.environ.setdefault("MLFLOW_HTTP_REQUEST_TIMEOUT", "20")
-    from mlflow import MlflowClient
-
-    return MlflowClient(uri)
-
-
 class _Run:
     def __init__(self, project: Path, name: str, params: dict[str, Any]) -> None:
         self.started = time.perf_counter()
         self._marker: Path | None = None
-        uri, artifacts = tracking_uri(project), None
-        with ExitStack() as creating:
-            if uri.startswith(SQLITE):
-                folder = Path(uri.removeprefix(SQLITE)).resolve().parent
-                folder.mkdir(parents=True, exist_ok=True)
-                # MLflow's own place for artifacts depends on the working directory.
-                artifacts = (folder / "artifacts").as_uri()
-                # Two first runs would both try to create the tables.
-                creating.enter_context(FileLock(folder / ".mlflow.lock"))
-            self.client = _client(uri)
-            if experiment := self.client.get_experiment_by_name(EXPERIMENT):
-                experiment_id = experiment.experiment_id
-            else:
-                experiment_id = self.client.create_experiment(
-                    EXPERIMENT, artifacts, _SHOW_AS_TRAINING
-                )
+        self.client, experiment_id = open_experiment(tracking_uri(project))
         self.id = self.client.create_run(experiment_id, run_name=name).info.run_id
         from mlflow.entities import Param
 
