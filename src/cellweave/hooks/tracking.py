@@ -149,7 +149,7 @@ class _Run:
 
 
 def _flatten(values: dict[str, Any]) -> dict[str, Any]:
-    return pd.json_normalize(values).to_dict("records")[0]
+    return pd.json_normalize(values).to_dict("records")[0] if values else {}
 
 
 def _peak_memory() -> float | None:
