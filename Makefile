@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 export KEDRO_DISABLE_TELEMETRY := true
 
-.PHONY: install demo test test-slow lint mlflow viz bench bench-quality constraints
+.PHONY: install demo test test-slow lint mlflow viz picture bench bench-quality constraints
 
 install: $(VENV)/.with-dev
 
@@ -33,8 +33,14 @@ lint: install
 mlflow: install
 	$(BIN)/cellweave mlflow
 
+# Kedro-Viz has no switch for its version check at PyPI. A proxy without a host stops it.
 viz: $(VENV)/.with-viz
-	$(BIN)/kedro viz run --host 127.0.0.1 --port 4141 --no-browser
+	https_proxy=http:// $(BIN)/kedro viz run --host 127.0.0.1 --port 4141 --no-browser $(if $(OUTPUT),--params "output=$(OUTPUT)")
+
+# The README's picture: the top of the demo's hvae report. Needs chromium.
+picture: install
+	$(BIN)/cellweave run --pipeline hvae
+	$(BIN)/python docs/picture.py data/runs/demo-counts/hvae/report.html docs/demo.png
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.table

@@ -172,10 +172,17 @@ splice_vae_predict_differential: {<<: *optional_table, filepath: "${globals:spli
 splice_vae_predict_metrics: {<<: *metrics, filepath: "${globals:splicing_output}/splice_vae_predict/metrics.json"}
 splice_vae_predict_report: {<<: *report, filepath: "${globals:splicing_output}/splice_vae_predict/report.html"}
 
-# Named so that Kedro-Viz puts their layer before the models'.
+# Named so that Kedro-Viz puts the layers in order.
 supervised_input: {<<: *shared, metadata: *in_prepared}
 splice_vae_input: {<<: *shared, metadata: *in_prepared}
+hvae_predict_input: {<<: *shared, metadata: *in_prepared}
+supervised_predict_input: {<<: *shared, metadata: *in_prepared}
+velocity_predict_input: {<<: *shared, metadata: *in_prepared}
+splice_vae_predict_input: {<<: *shared, metadata: *in_prepared}
 moments: {<<: *shared, metadata: *in_prepared}
+mapped_cells: {<<: *shared, metadata: *in_results}
+own_labels: {<<: *shared, metadata: *in_results}
+new_labels: {<<: *shared, metadata: *in_results}
 
 # What passes between nodes is shared, since a copy would double the count matrix.
 "{in_memory}": *shared

@@ -1,6 +1,7 @@
 """PSI of every cell and junction, which is written without being held."""
 
 from collections.abc import Iterator
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
+from kedro_datasets._typing import TablePreview
 
 from cellweave.datasets.base import ResultDataset
 from cellweave.inputs.h5ad import write_h5ad
@@ -46,3 +48,8 @@ class PSIDataset(ResultDataset[PSI | ad.AnnData]):
 
     def _is_empty(self, data: PSI) -> bool:
         return data.chunks is None
+
+    def preview(self) -> TablePreview:
+        with closing((psi := ad.read_h5ad(self.path, backed="r")).file):
+            corner = pd.DataFrame(psi.X[:5, :8], psi.obs_names[:5], psi.var_names[:8])
+        return TablePreview(corner.map("{:.2f}".format).reset_index().to_dict("split"))

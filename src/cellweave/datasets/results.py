@@ -111,9 +111,7 @@ class HistoryDataset(TableDataset):
     def preview(self) -> PlotlyPreview:  # type: ignore[override]
         from cellweave.report.figures import training_curves
 
-        history = self.load()
-        terms = [name.removeprefix("train_") for name in history if name.startswith("train_")]
-        figure = training_curves(history, {term: term.replace("_", " ") for term in terms})
+        figure = training_curves(self.load(), {"loss": "Total loss"})
         return _figure_preview(json.loads(figure.to_json()))
 
 

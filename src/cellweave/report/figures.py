@@ -176,7 +176,7 @@ def named_ticks(names: np.ndarray) -> dict[str, Any]:
 def training_curves(history: pd.DataFrame, terms: dict[str, str]) -> go.Figure:
     """One panel for each of the ``terms`` (column name to title) that ``history`` holds."""
     terms = {term: title for term, title in terms.items() if f"train_{term}" in history}
-    figure = panels(list(terms.values()), height=260, columns=3)
+    figure = panels(list(terms.values()), height=260, columns=min(len(terms), 3) or 3)
     for number, term in enumerate(terms):
         for cells, name, colour in zip(
             ("train", "validation"), ("training cells", "held-out cells"), PALETTE, strict=False

@@ -15,12 +15,12 @@ def create_pipeline() -> Pipeline:
             Node(
                 nodes.map_cells,
                 [_CELLS, "hvae_reference", "params:hvae_predict", "params:seed", "params:device"],
-                ["mapping", "hvae_predict_embedding", "hvae_predict_cells"],
+                ["mapped_cells", "hvae_predict_embedding", "hvae_predict_cells"],
                 name="map_cells",
             ),
             Node(
                 nodes.report_mapping,
-                [_CELLS, "mapping", "hvae_reference", "params:input", "params:seed"],
+                [_CELLS, "mapped_cells", "hvae_reference", "params:input", "params:seed"],
                 ["hvae_predict_metrics", "hvae_predict_report"],
                 name="report_mapping",
             ),
