@@ -108,7 +108,7 @@ class OptionalTableDataset(TableDataset):
 class HistoryDataset(TableDataset):
     """Loss terms by ``step``, which tracking turns into curves."""
 
-    def preview(self) -> PlotlyPreview:  # type: ignore[override]
+    def preview(self) -> PlotlyPreview:
         from cellweave.report.figures import training_curves
 
         figure = training_curves(self.load(), {"loss": "Total loss"})
