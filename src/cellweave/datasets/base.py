@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
 
-from kedro.io import AbstractDataset, DatasetError
+from kedro.io import AbstractDataset
 
 from cellweave.atomic import replacing
 from cellweave.errors import CellweaveError, InputError
@@ -54,7 +54,7 @@ class ResultDataset(AbstractDataset[T, T]):
             try:
                 with replacing(self.path) as temporary:
                     self._write(data, temporary)
-            except (OSError, RuntimeError, DatasetError) as error:
+            except (OSError, RuntimeError) as error:
                 raise CellweaveError(
                     f"{self.final_path} cannot be written: {error.__cause__ or error}. Earlier "
                     "results are untouched. Free some space, and the same command goes on."
