@@ -15,7 +15,7 @@ from cellweave.parameters import RunParams
 # A leading minus means that lower is better.
 _SCORES = {
     "hvae": "overall",
-    "supervised": "macro_f1",
+    "supervised": "scores.macro_f1",
     "velocity": "checks.between_fits",
     "splice_vae": "-hidden_events.rmse",
 }
