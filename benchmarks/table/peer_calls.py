@@ -92,11 +92,12 @@ def velovi(watch: Stopwatch, inputs: Inputs) -> None:
     # It stops early, so this is the shortest of its complete runs.
     epochs = int(min(run["epochs"] for run in stored("velovi.json").values()))
     model = _train(watch, "VELOVI.train", partial(VELOVI, cells), epochs)
-    _save_and_load(watch, inputs, "VELOVI", model)
-    part = cells[: SIZES["small"]].copy()
+    folder = _save_and_load(watch, inputs, "VELOVI", model)
+    # A model of its own, since the uncertainty is drawn for a model's cells whatever it is given.
+    part = VELOVI.load(folder, cells[: SIZES["small"]].copy(), accelerator="cpu")
     for name, options in VELOVI_QUERIES.items():
-        query = partial(getattr(model, name), part, **options)
-        watch(f"VELOVI.{name}", query, cells.n_obs / part.n_obs)
+        query = partial(getattr(part, name), **options)
+        watch(f"VELOVI.{name}", query, cells.n_obs / part.adata.n_obs)
     watch("VELOVI.get_permutation_scores", lambda: model.get_permutation_scores("label"))
     watch("VELOVI.get_rates", model.get_rates)
 
@@ -134,10 +135,11 @@ def _train(
     return watch.training(row, fit, epochs, _TIMED_EPOCHS[watch.size])
 
 
-def _save_and_load(watch: Stopwatch, inputs: Inputs, name: str, model: Any) -> None:
+def _save_and_load(watch: Stopwatch, inputs: Inputs, name: str, model: Any) -> str:
     folder = str(inputs.folder / f"peer of {name}")
     watch(f"{name}.save", lambda: model.save(folder, overwrite=True))
     watch(f"{name}.load", lambda: type(model).load(folder, model.adata, accelerator="cpu"))
+    return folder
 
 
 GROUPS: dict[str, Callable[[Stopwatch, Inputs], None]] = {
