@@ -11,7 +11,7 @@ from benchmarks import cases
 from benchmarks.kept import Result
 from cellweave import EDDISPLICE
 from cellweave.inputs.junction_files import read_junctions
-from cellweave.inputs.junctions import EVENT
+from cellweave.inputs.junctions.layers import EVENT
 from cellweave.methods.splicing import evaluation
 
 

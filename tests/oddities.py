@@ -17,8 +17,8 @@ from scipy import sparse
 from cellweave import EDDISPLICE, HVAE, VELOVI, SimCLR
 from cellweave.datasets.earlier import Reference
 from cellweave.datasets.psi import PSI, PSIDataset
-from cellweave.inputs.h5ad import write_h5ad
-from cellweave.inputs.junctions import EVENT, junction_counts
+from cellweave.inputs.formats.h5ad import write_h5ad
+from cellweave.inputs.junctions.layers import EVENT, junction_counts
 from cellweave.inputs.markers import read_markers
 from cellweave.inputs.record import assemble
 from cellweave.methods.hvae.params import HVAEParams

@@ -1,5 +1,6 @@
 """What the model classes have in common: their data, their description and their checkpoint."""
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Callable
 from copy import deepcopy
@@ -17,8 +18,10 @@ from cellweave.inputs.columns import query_batch_key
 from cellweave.inputs.counts import Counts, find_counts
 from cellweave.inputs.record import RECORD, assemble
 from cellweave.training.checkpoint import MODEL_FILE, Checkpoint
-from cellweave.training.device import choose_device
+from cellweave.training.device import choose_device, device_name
 from cellweave.training.loop import Outcome
+
+logger = logging.getLogger(__name__)
 
 
 class Model(ABC):
@@ -110,8 +113,11 @@ class Model(ABC):
             given.setdefault("max_steps", None)
         self._description["params"] |= given
 
-    def _record(self, fitting: Callable[[], Outcome]) -> None:
+    def _fit_on(self, device: torch.device, n_cells: int, fitting: Callable[[], Outcome]) -> None:
         """Run ``fitting``, and add its outcome to the description."""
+        self.module.to(device)
+        self._description["training"] = {"device": (name := device_name(device))}
+        logger.info("Training on %s: %d cells, %d features.", name, n_cells, len(self.genes))
         try:
             summary = vars(fitting()).copy()
         except DivergenceError as error:

@@ -6,8 +6,8 @@ import pandas as pd
 import pytest
 
 from cellweave.errors import InputError
-from cellweave.inputs.cell_table import join_cell_table, read_cell_table
-from cellweave.inputs.h5ad import write_h5ad
+from cellweave.inputs.formats.h5ad import write_h5ad
+from cellweave.inputs.tables.cell_table import join_cell_table, read_cell_table
 from tests.inputs.count_files import BARCODES, cells, notes
 
 pytestmark = pytest.mark.filterwarnings("ignore:.*names are not unique")

@@ -11,7 +11,7 @@ from scipy import sparse
 
 from cellweave.errors import InputError
 from cellweave.inputs.junction_files import JunctionFilters, group_into_events, read_junctions
-from cellweave.inputs.junctions import COUNTS_LAYER, EVENT, TOTALS_LAYER
+from cellweave.inputs.junctions.layers import COUNTS_LAYER, EVENT, TOTALS_LAYER
 
 # A skipped exon's three introns, and one that shares no site.
 INTRONS = [(101, 200), (101, 400), (301, 400), (901, 990)]

@@ -12,8 +12,8 @@ from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from cellweave.errors import InputError
-from cellweave.inputs.junction_folders import read_cell_folder
-from cellweave.inputs.junction_solo import read_solo
+from cellweave.inputs.junctions.folders import read_cell_folder
+from cellweave.inputs.junctions.solo import read_solo
 
 _BLOCKS = "chr1 70 {0} J 9 + 70 {0} 255,0,0 2 30,45 0,130"
 TABLES = {

@@ -8,8 +8,7 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 from cellweave.errors import InputError
-from cellweave.inputs import row_chunks
-from cellweave.inputs.junctions import (
+from cellweave.inputs.junctions.layers import (
     COUNTS_LAYER,
     EVENT,
     MASK_LAYER,
@@ -17,6 +16,7 @@ from cellweave.inputs.junctions import (
     TOTALS_LAYER,
     junction_counts,
 )
+from cellweave.inputs.large import row_chunks
 
 READS = np.array([[3, 0, 1, 0, 0], [0, 2, 5, 0, 6], [1, 1, 0, 4, 0]])
 EVENTS = np.array(list("ababb"))

@@ -12,7 +12,7 @@ from scipy.io import mmread
 
 from cellweave.errors import InputError
 from cellweave.inputs.counts import find_counts
-from cellweave.inputs.h5ad import read_h5ad, write_h5ad
+from cellweave.inputs.formats.h5ad import read_h5ad, write_h5ad
 from cellweave.inputs.reading import input_files, read_counts
 from tests.inputs.count_files import (
     BARCODES,

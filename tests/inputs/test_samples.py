@@ -6,7 +6,7 @@ from numpy.testing import assert_array_equal
 
 from cellweave.errors import InputError
 from cellweave.inputs.counts import find_counts
-from cellweave.inputs.h5ad import write_h5ad
+from cellweave.inputs.formats.h5ad import write_h5ad
 from cellweave.inputs.reading import input_files, read_counts
 from tests.inputs.count_files import BARCODES, COUNTS, IDS, SYMBOLS, cells, notes, write_mtx
 

@@ -11,10 +11,10 @@ from scipy import sparse
 import cellweave
 from cellweave import HVAE, limits
 from cellweave.errors import InputError
-from cellweave.inputs import streamed
 from cellweave.inputs.counts import find_counts
-from cellweave.inputs.stored_matrices import set_aside
-from cellweave.inputs.streamed import StreamedCounts
+from cellweave.inputs.large import streamed
+from cellweave.inputs.large.stored import set_aside
+from cellweave.inputs.large.streamed import StreamedCounts
 from cellweave.methods.splicing import differential_sums
 from cellweave.methods.splicing.simulation import simulate_splicing
 

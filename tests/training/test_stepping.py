@@ -13,7 +13,7 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.gpu import MODELS, defaults, new_plan, plain, random_counts
 from cellweave import HVAE, SimCLR, resumable
-from cellweave.inputs.streamed import StreamedCounts
+from cellweave.inputs.large.streamed import StreamedCounts
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.methods.splicing.params import EDDISPLICEParams

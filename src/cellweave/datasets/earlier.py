@@ -12,7 +12,7 @@ from cellweave.datasets.sources import SourceDataset, T
 from cellweave.errors import InputError, listing
 from cellweave.hooks.provenance import Provenance, sha256_of
 from cellweave.inputs.counts import find_counts
-from cellweave.inputs.h5ad import INPUT_ROWS, read_h5ad
+from cellweave.inputs.formats.h5ad import INPUT_ROWS, read_h5ad
 from cellweave.inputs.reading import input_files, read_counts
 from cellweave.inputs.record import RECORD, Arrays, assemble
 from cellweave.training.checkpoint import MODEL_FILE, Checkpoint

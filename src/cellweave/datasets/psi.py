@@ -12,7 +12,7 @@ import pandas as pd
 from kedro_datasets._typing import TablePreview
 
 from cellweave.datasets.base import ResultDataset
-from cellweave.inputs.h5ad import write_h5ad
+from cellweave.inputs.formats.h5ad import write_h5ad
 from cellweave.inputs.record import assemble
 
 _DENSE = {"encoding-type": "array", "encoding-version": "0.2.0"}

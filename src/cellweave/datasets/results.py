@@ -13,7 +13,7 @@ from numpy.lib.npyio import NpzFile
 
 from cellweave.datasets.base import ResultDataset
 from cellweave.errors import InputError
-from cellweave.inputs.h5ad import read_h5ad, write_h5ad
+from cellweave.inputs.formats.h5ad import read_h5ad, write_h5ad
 from cellweave.inputs.record import Arrays
 from cellweave.training.checkpoint import Checkpoint
 

@@ -9,12 +9,12 @@ from anndata import AnnData
 from kedro.io import AbstractDataset, DatasetError
 
 from cellweave.errors import InputError
-from cellweave.inputs.cell_table import read_cell_table
 from cellweave.inputs.columns import DEFAULT_BATCH_KEY
 from cellweave.inputs.junction_files import read_junctions
 from cellweave.inputs.markers import MarkerPanel, read_markers
 from cellweave.inputs.reading import input_files, read_counts
 from cellweave.inputs.record import RECORD, notes_of
+from cellweave.inputs.tables.cell_table import read_cell_table
 from cellweave.methods.hvae.simulation import simulate_demo
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity

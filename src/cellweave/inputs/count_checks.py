@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 from scipy import sparse
 
-from cellweave.inputs.streamed import Matrix, StreamedCounts, blocks_of
+from cellweave.inputs.large.streamed import Matrix, StreamedCounts, blocks_of
 
 _SAMPLE_CELLS = 1000
 _LARGEST_LOG = 25

@@ -10,8 +10,8 @@ from scipy import sparse
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.count_checks import invalid_values, signs_of_transformation
-from cellweave.inputs.stored_matrices import stream_if_backed
-from cellweave.inputs.streamed import Matrix, StreamedCounts
+from cellweave.inputs.large.stored import stream_if_backed
+from cellweave.inputs.large.streamed import Matrix, StreamedCounts
 
 _EXPRESSION_TYPES = ("gene expression", "gex", "rna")
 _COMPARED_ROWS = 5000

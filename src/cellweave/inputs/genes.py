@@ -9,8 +9,8 @@ from scipy import sparse
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.counts import is_gene
+from cellweave.inputs.large.streamed import Matrix, blockwise
 from cellweave.inputs.storable import storable_column
-from cellweave.inputs.streamed import Matrix, blockwise
 
 INDEX = "var_names"
 

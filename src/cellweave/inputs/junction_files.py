@@ -7,16 +7,16 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.anndata_stores import is_zarr
-from cellweave.inputs.junction_events import JunctionFilters, group_into_events
-from cellweave.inputs.junction_folders import read_cell_folder
-from cellweave.inputs.junction_hdf5 import read_stored
-from cellweave.inputs.junction_solo import find_solo_matrix, read_solo
-from cellweave.inputs.junction_tables import holds_junctions
-from cellweave.inputs.junctions import EVENT
-from cellweave.inputs.sample_folders import FolderContents, find_samples
-from cellweave.inputs.samples import SampleReader
-from cellweave.inputs.unreadable import require_usable
+from cellweave.inputs.formats.anndata_stores import is_zarr
+from cellweave.inputs.formats.unreadable import require_usable
+from cellweave.inputs.junctions.events import JunctionFilters, group_into_events
+from cellweave.inputs.junctions.folders import read_cell_folder
+from cellweave.inputs.junctions.layers import EVENT
+from cellweave.inputs.junctions.solo import find_solo_matrix, read_solo
+from cellweave.inputs.junctions.stores import read_stored
+from cellweave.inputs.junctions.tables import holds_junctions
+from cellweave.inputs.samples.folders import FolderContents, find_samples
+from cellweave.inputs.samples.reader import SampleReader
 
 __all__ = ["JunctionFilters", "group_into_events", "read_junctions"]
 

@@ -8,9 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from cellweave.errors import InputError, listing
+from cellweave.inputs.formats.unreadable import reading, require_usable
 from cellweave.inputs.genes import identifiers, without_version
-from cellweave.inputs.text_tables import SEPARATORS, lacks_first_heading, read_text, split_rows
-from cellweave.inputs.unreadable import reading, require_usable
+from cellweave.inputs.tables.text import SEPARATORS, lacks_first_heading, read_text, split_rows
 
 DEFAULT_PANEL = Path(__file__).with_name("immune_markers.txt")
 MAX_FILE_BYTES = 1_000_000

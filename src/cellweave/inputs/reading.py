@@ -8,19 +8,19 @@ from anndata import AnnData
 
 from cellweave import limits
 from cellweave.errors import InputError, listing
-from cellweave.inputs.cell_table import join_cell_table, read_cell_table
-from cellweave.inputs.count_formats import FORMATS, holds_counts, is_split, preference, read_form
 from cellweave.inputs.counts import as_csr
-from cellweave.inputs.mtx import companions, read_barcodes
+from cellweave.inputs.formats.choosing import FORMATS, holds_counts, is_split, preference, read_form
+from cellweave.inputs.formats.mtx import companions, read_barcodes
+from cellweave.inputs.formats.unreadable import ending, require_usable
+from cellweave.inputs.large.stored import set_aside
+from cellweave.inputs.large.streamed import StreamedCounts
 from cellweave.inputs.record import RECORD, assemble, notes_of
-from cellweave.inputs.sample_counts import with_same_counts, with_same_layers
-from cellweave.inputs.sample_folders import FolderContents, find_samples, is_raw, looks_incomplete
-from cellweave.inputs.sample_merging import layer_names
-from cellweave.inputs.sample_sheets import is_sheet, read_sheet
-from cellweave.inputs.samples import SampleReader
-from cellweave.inputs.stored_matrices import set_aside
-from cellweave.inputs.streamed import StreamedCounts
-from cellweave.inputs.unreadable import ending, require_usable
+from cellweave.inputs.samples.folders import FolderContents, find_samples, is_raw, looks_incomplete
+from cellweave.inputs.samples.merging import layer_names
+from cellweave.inputs.samples.reader import SampleReader
+from cellweave.inputs.samples.sheets import is_sheet, read_sheet
+from cellweave.inputs.samples.slots import with_same_counts, with_same_layers
+from cellweave.inputs.tables.cell_table import join_cell_table, read_cell_table
 
 
 def read(

@@ -1,5 +1,6 @@
 """A report: one HTML file that opens with a verdict and works offline."""
 
+import logging
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
@@ -9,6 +10,8 @@ from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
 from cellweave.report.figures import training_curves
+
+logger = logging.getLogger(__name__)
 
 TEMPLATES = Environment(loader=PackageLoader("cellweave.report", "."), autoescape=True)
 
@@ -40,6 +43,7 @@ def render_page(
     pipeline: str, source: str | None, verdict: Verdict, sections: list[Section]
 ) -> str:
     """``source`` is the input's path, or None for demo data. All text is escaped."""
+    logger.info("%s %s", verdict.headline, verdict.detail)
     return TEMPLATES.get_template("page.html").render(
         title=pipeline, source=source, verdict=verdict, sections=sections, plotly=get_plotlyjs()
     )

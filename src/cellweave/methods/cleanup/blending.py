@@ -10,7 +10,7 @@ from scipy.stats import median_abs_deviation
 
 from cellweave.inputs.columns import rows_by_group
 from cellweave.inputs.genes import cells_per_gene
-from cellweave.inputs.streamed import Matrix, blockwise
+from cellweave.inputs.large.streamed import Matrix, blockwise
 
 _GENES = 3000
 _MAIN_SHARE = 0.02

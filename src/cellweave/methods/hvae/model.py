@@ -25,7 +25,7 @@ from cellweave.methods.hvae.params import HVAEParams, MappingParams, TrainingPar
 from cellweave.methods.hvae.query import MappedQuery, embed_query
 from cellweave.model import Model
 from cellweave.options import DEFAULT_SEED
-from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
+from cellweave.training.device import choose_device, seeded, sharing_cores
 from cellweave.training.minibatches import chunks
 
 logger = logging.getLogger(__name__)
@@ -108,12 +108,13 @@ class HVAE(Model):
         target = choose_device(device)
         if self._description["training"] is None:
             self.module.start_from_data(counts, batches)
-        self.module.to(target)
-        self._description["training"] = {"device": device_name(target)}
-        logger.info("Training on %s: %d cells, %d genes.", device_name(target), *counts.shape)
         markers = self.genes.get_indexer(self._description["markers"])
         seed = self._description["seed"]
-        self._record(lambda: fit_hvae(self.module, counts, batches, markers, self.params, seed))
+        self._fit_on(
+            target,
+            len(batches),
+            lambda: fit_hvae(self.module, counts, batches, markers, self.params, seed),
+        )
 
     @sharing_cores(cpu_count())
     def get_latent_representation(self, adata: AnnData | None = None) -> np.ndarray:

@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 
 from cellweave.graph.maps import principal_components, sample_rows
 from cellweave.inputs.columns import UNLABELLED, find_column, read_batches
-from cellweave.inputs.junctions import EVENT
+from cellweave.inputs.junctions.layers import EVENT
 from cellweave.inputs.record import RECORD, assemble
 from cellweave.methods.splicing.model import EDDISPLICE
 from cellweave.methods.splicing.pairs import Pairs

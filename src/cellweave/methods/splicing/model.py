@@ -16,7 +16,7 @@ from torch import Tensor
 from cellweave.errors import InputError, listing
 from cellweave.inputs.columns import batch_column, read_batches
 from cellweave.inputs.genes import require_unique
-from cellweave.inputs.junctions import EVENT, junction_counts
+from cellweave.inputs.junctions.layers import EVENT, junction_counts
 from cellweave.limits import require_memory
 from cellweave.methods.splicing.covariates import describe_covariates, encode_covariates
 from cellweave.methods.splicing.fitting import (
@@ -32,7 +32,7 @@ from cellweave.methods.splicing.reads import Reads
 from cellweave.model import Model
 from cellweave.nn.mixture import Gaussian
 from cellweave.options import DEFAULT_SEED
-from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
+from cellweave.training.device import choose_device, seeded, sharing_cores
 from cellweave.training.minibatches import chosen_rows
 from cellweave.training.peer_arguments import by_name, training_arguments
 
@@ -138,12 +138,7 @@ class EDDISPLICE(Model):
         split = split or split_cells(len(reads), params, np.random.default_rng(seed))
         if self._description["training"] is None:
             start_from_data(reads, split[0], seed)
-        self.module.to(target)
-        self._description["training"] = {"device": device_name(target)}
-        logger.info(
-            "Training on %s: %d cells, %d junctions.", device_name(target), *reads.counts.shape
-        )
-        self._record(lambda: fit_eddisplice(reads, split, params, seed))
+        self._fit_on(target, len(reads), lambda: fit_eddisplice(reads, split, params, seed))
         if share:
             self._description["training"]["decoder_scale"] = rescale_decoder(
                 reads, reserved, split[0]

@@ -1,6 +1,5 @@
 """VELOVI on AnnData, with the method names and results of scvi-tools' class."""
 
-import logging
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
@@ -41,10 +40,8 @@ from cellweave.methods.velocity.query import Genes, Query, Rows, Table
 from cellweave.methods.velocity.steady_state import fit_steady_state
 from cellweave.model import Model
 from cellweave.options import DEFAULT_SEED
-from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
+from cellweave.training.device import choose_device, seeded, sharing_cores
 from cellweave.training.peer_arguments import training_arguments
-
-logger = logging.getLogger(__name__)
 
 _SAMPLED_CELLS = 5000
 _WAITING_CHUNKS = 100
@@ -148,12 +145,7 @@ class VELOVI(Model):
             start = torch.from_numpy(slope).float() if params.gamma_init_data else None
             self.module.start_from_data(sample, start)
         flow = rough_flow(table, sample.numpy(), slope, seed) if params.flow_weight else None
-        self.module.to(target)
-        self._description["training"] = {"device": device_name(target)}
-        logger.info(
-            "Training on %s: %d cells, %d genes.", device_name(target), *table.spliced.shape
-        )
-        self._record(lambda: fit_velovi(table, flow, params, seed, split))
+        self._fit_on(target, len(table), lambda: fit_velovi(table, flow, params, seed, split))
 
     @property
     def params(self) -> VELOVIParams:

@@ -1,6 +1,5 @@
 """The nodes of ``cleanup``. They import scikit-learn and the graph libraries only once they run."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -9,7 +8,6 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError
-from cellweave.inputs.cell_table import join_cell_table
 from cellweave.inputs.columns import (
     DEFAULT_BATCH_KEY,
     DEFAULT_LABEL_KEY,
@@ -19,10 +17,9 @@ from cellweave.inputs.columns import (
 )
 from cellweave.inputs.counts import gene_columns
 from cellweave.inputs.record import RECORD, Arrays, assemble, recorded_column, with_results
+from cellweave.inputs.tables.cell_table import join_cell_table
 from cellweave.methods.cleanup.params import CleanupParams
 from cellweave.report.page import render_page
-
-logger = logging.getLogger(__name__)
 
 
 def gather_cells(
@@ -93,7 +90,6 @@ def report_cleanup(
 
     summary = report.summarise(cleaned, by_labels=bool(params.labels))
     verdict = report.judge(cleaned, summary)
-    logger.info("%s %s", verdict.headline, verdict.detail)
     sections = report.sections(cleaned, markers, seed, plots=not params.no_plots)
     page = render_page(f"cleanup of {params.source}", source, verdict, sections)
     return {"verdict": verdict.headline, **summary}, page

@@ -1,6 +1,5 @@
 """The nodes of ``hvae``. They import torch and scikit-learn only once they run."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -20,8 +19,6 @@ from cellweave.inputs.record import (
 )
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.training.checkpoint import Checkpoint
-
-logger = logging.getLogger(__name__)
 
 EMBEDDING = "X_hvae"
 
@@ -55,7 +52,6 @@ def report_integration(
 
     comparison = compare_with_pca(cells, cells.obsm[EMBEDDING], seed)
     verdict = judge(comparison.before, comparison.after)
-    logger.info("%s %s", verdict.headline, verdict.detail)
     training = checkpoint.metadata["training"]
     metrics = {
         "verdict": verdict.headline,

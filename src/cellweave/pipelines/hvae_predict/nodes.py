@@ -1,6 +1,5 @@
 """The nodes of ``hvae_predict``. They import torch and scikit-learn only once they run."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,6 @@ from cellweave.inputs.record import embedding_arrays, with_results
 from cellweave.methods.hvae.params import MappingParams
 from cellweave.pipelines.hvae.nodes import EMBEDDING
 from cellweave.report.page import render_page
-
-logger = logging.getLogger(__name__)
 
 
 def map_cells(
@@ -37,7 +34,6 @@ def report_mapping(
 
     summary = report.summarise(cells, mapped, reference.embedding, seed)
     verdict = report.judge(summary)
-    logger.info("%s %s", verdict.headline, verdict.detail)
     sections = report.sections(cells, mapped, reference.embedding, summary, seed)
     page = render_page("hvae_predict", source, verdict, sections)
     return {"verdict": verdict.headline, **summary}, page

@@ -13,7 +13,7 @@ from cellweave.datasets.psi import PSI
 from cellweave.errors import InputError
 from cellweave.inputs.columns import batch_column, column_keys, read_batches
 from cellweave.inputs.junction_files import group_into_events
-from cellweave.inputs.junctions import EVENT
+from cellweave.inputs.junctions.layers import EVENT
 from cellweave.inputs.record import (
     RECORD,
     Arrays,
@@ -169,7 +169,6 @@ def judge_and_report(
         "tested_between_cells_only": report.between_cells(differential),
     }
     verdict = report.judge(summary, differential)
-    logger.info("%s %s", verdict.headline, verdict.detail)
     sections = report.sections(cells, rows, summary, test_note, seed)
     if len(differential):
         sections.append(report.differential_section(differential))

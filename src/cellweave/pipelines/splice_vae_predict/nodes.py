@@ -13,9 +13,9 @@ from cellweave.errors import InputError, listing
 from cellweave.inputs.columns import query_keys
 from cellweave.inputs.gene_matching import MIN_OVERLAP
 from cellweave.inputs.genes import column_mover
-from cellweave.inputs.junctions import EVENT
+from cellweave.inputs.junctions.layers import EVENT
+from cellweave.inputs.large.streamed import blockwise
 from cellweave.inputs.record import RECORD, Arrays, assemble, batches_of, notes_of
-from cellweave.inputs.streamed import blockwise
 from cellweave.methods.splicing.params import SpliceQueryParams
 from cellweave.pipelines.splice_vae import nodes as training
 

@@ -1,6 +1,5 @@
 """The nodes of ``supervised``. They import torch and scikit-learn only once they run."""
 
-import logging
 from typing import Any
 
 import pandas as pd
@@ -13,8 +12,6 @@ from cellweave.methods.supervised.params import PredictionParams, SupervisedPara
 from cellweave.pipelines.supervised_predict import nodes as predicting
 from cellweave.report.page import Section, render_page
 from cellweave.training.checkpoint import Checkpoint
-
-logger = logging.getLogger(__name__)
 
 
 def evaluate_model(
@@ -83,7 +80,6 @@ def report_classifier(
         verdict, summary = prediction_report.judge(own), own | {"earlier_test": summary}
         notes = ["The model and its test are an earlier run's. Nothing was trained."]
         sections = [*labelled, Section("The reference", notes), *tested]
-    logger.info("%s %s", verdict.headline, verdict.detail)
     sections.append(report.training_section(training, pd.DataFrame(checkpoint.metadata["history"])))
     metrics = {"verdict": verdict.headline, **summary, "training": training}
     return metrics, render_page("supervised", source, verdict, sections)

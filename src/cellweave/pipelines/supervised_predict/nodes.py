@@ -1,6 +1,5 @@
 """The nodes of ``supervised_predict``. They import torch and scikit-learn only once they run."""
 
-import logging
 from typing import Any
 
 import numpy as np
@@ -12,8 +11,6 @@ from cellweave.datasets.earlier import Reference
 from cellweave.inputs.record import embedding_arrays, with_results
 from cellweave.methods.supervised.params import PredictionParams
 from cellweave.report.page import render_page
-
-logger = logging.getLogger(__name__)
 
 EMBEDDING = "X_supervised"
 _OBS_COLUMNS = {
@@ -52,7 +49,6 @@ def report_labels(
     classes = reference.checkpoint.metadata["classes"]
     summary = report.summarise(cells, prediction, classes)
     verdict = report.judge(summary)
-    logger.info("%s %s", verdict.headline, verdict.detail)
     sections = report.sections(cells, prediction, classes, seed, plots=not params.no_plots)
     page = render_page("supervised_predict", source, verdict, sections)
     return {"verdict": verdict.headline, **summary}, page

@@ -7,11 +7,11 @@ import pandas as pd
 from anndata import AnnData, concat
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.anndata_stores import require_sound
 from cellweave.inputs.counts import as_csr
-from cellweave.inputs.declared import declared_bytes, is_group, require_room
+from cellweave.inputs.formats.anndata_stores import require_sound
+from cellweave.inputs.formats.unreadable import reading
+from cellweave.inputs.large.declared import declared_bytes, is_group, require_room
 from cellweave.inputs.record import assemble
-from cellweave.inputs.unreadable import reading
 
 
 def matrix_groups(file: h5py.File) -> list[str]:

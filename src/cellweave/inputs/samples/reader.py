@@ -7,12 +7,12 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.anndata_stores import is_zarr
+from cellweave.inputs.formats.anndata_stores import is_zarr
+from cellweave.inputs.formats.unreadable import blamed_on, reading, require_usable
 from cellweave.inputs.record import RECORD, notes_of
-from cellweave.inputs.sample_folders import FolderContents
-from cellweave.inputs.sample_merging import merge_samples
-from cellweave.inputs.sample_sheets import is_sheet, read_sheet
-from cellweave.inputs.unreadable import blamed_on, reading, require_usable
+from cellweave.inputs.samples.folders import FolderContents
+from cellweave.inputs.samples.merging import merge_samples
+from cellweave.inputs.samples.sheets import is_sheet, read_sheet
 from cellweave.limits import MAX_CATEGORIES
 
 _MOST_LISTED = 50

@@ -13,7 +13,7 @@ from typing import Any
 import pandas as pd
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.unreadable import reading
+from cellweave.inputs.formats.unreadable import reading
 
 SEPARATORS = "\t;,"
 BARCODE = r"[ACGT][ACGTN]{7,}"

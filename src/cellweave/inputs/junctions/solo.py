@@ -9,14 +9,14 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.junction_tables import (
+from cellweave.inputs.junctions.layers import ungrouped_counts
+from cellweave.inputs.junctions.tables import (
     STAR,
     describe_introns,
     holds_junctions,
     opened,
     read_table,
 )
-from cellweave.inputs.junctions import ungrouped_counts
 from cellweave.inputs.record import assemble
 from cellweave.limits import require_shape
 

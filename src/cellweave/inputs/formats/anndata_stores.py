@@ -10,9 +10,9 @@ from anndata.io import read_elem
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.declared import declared_bytes, is_group, require_anndata_shapes
-from cellweave.inputs.stored_matrices import is_large, stream
-from cellweave.inputs.unreadable import reading
+from cellweave.inputs.formats.unreadable import reading
+from cellweave.inputs.large.declared import declared_bytes, is_group, require_anndata_shapes
+from cellweave.inputs.large.stored import is_large, stream
 from cellweave.limits import require_memory
 
 # The key in ``uns`` of the elements that were left out, if any were.

@@ -9,10 +9,10 @@ import numpy as np
 from anndata.io import sparse_dataset
 
 from cellweave import limits
-from cellweave.inputs.declared import BYTES_PER_DENSE_ENTRY, declared_bytes, is_group
-from cellweave.inputs.row_chunks import row_chunks
-from cellweave.inputs.scratch import require_scratch
-from cellweave.inputs.streamed import Matrix, StreamedCounts
+from cellweave.inputs.large.declared import BYTES_PER_DENSE_ENTRY, declared_bytes, is_group
+from cellweave.inputs.large.row_chunks import row_chunks
+from cellweave.inputs.large.scratch import require_scratch
+from cellweave.inputs.large.streamed import Matrix, StreamedCounts
 
 logger = logging.getLogger(__name__)
 

@@ -13,8 +13,8 @@ import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError
-from cellweave.inputs.junction_checks import LARGEST_COUNT
-from cellweave.inputs.text_tables import opener
+from cellweave.inputs.junctions.checks import LARGEST_COUNT
+from cellweave.inputs.tables.text import opener
 
 STAR, REGTOOLS, LEAFCUTTER = "STAR", "regtools", "LeafCutter"
 _TOOLS = {9: STAR, 12: REGTOOLS, 14: REGTOOLS, 6: LEAFCUTTER}

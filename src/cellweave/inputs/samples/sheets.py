@@ -7,9 +7,9 @@ from pathlib import Path
 import pandas as pd
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.annotations import typed
-from cellweave.inputs.text_tables import plain, read_text_table
-from cellweave.inputs.unreadable import ending, reading
+from cellweave.inputs.formats.unreadable import ending, reading
+from cellweave.inputs.tables.annotations import typed
+from cellweave.inputs.tables.text import plain, read_text_table
 
 MAX_SHEET_BYTES = 5_000_000
 # Each from the surest heading to the least sure.

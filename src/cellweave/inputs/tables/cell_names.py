@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.text_tables import BARCODE, plain
+from cellweave.inputs.tables.text import BARCODE, plain
 
 SAMPLE, ORIGINAL_NAME = "sample", "barcode"
 _SAMPLE_HEADINGS = ("sample", "sampleid", "samplename", "origident", "library", "libraryid")

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cellweave.inputs.streamed import StreamedCounts
+from cellweave.inputs.large.streamed import StreamedCounts
 
 # Cells × junctions in a chunk, so that even a dense one is small.
 _CHUNK_PAIRS = 2**22

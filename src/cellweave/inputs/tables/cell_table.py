@@ -10,18 +10,18 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.anndata_stores import read_frame
-from cellweave.inputs.annotations import (
+from cellweave.inputs.formats.anndata_stores import read_frame
+from cellweave.inputs.formats.unreadable import ending, reading, require_usable
+from cellweave.inputs.large.declared import declared_bytes
+from cellweave.inputs.record import RECORD
+from cellweave.inputs.tables.annotations import (
     typed,
     with_columns,
     with_storable_names,
     with_storable_values,
 )
-from cellweave.inputs.cell_names import match_rows
-from cellweave.inputs.declared import declared_bytes
-from cellweave.inputs.record import RECORD
-from cellweave.inputs.text_tables import BARCODE, plain, read_text_table
-from cellweave.inputs.unreadable import ending, reading, require_usable
+from cellweave.inputs.tables.cell_names import match_rows
+from cellweave.inputs.tables.text import BARCODE, plain, read_text_table
 from cellweave.limits import require_memory
 
 logger = logging.getLogger(__name__)

@@ -8,13 +8,13 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.annotations import with_columns, with_storable_values
-from cellweave.inputs.cell_names import ORIGINAL_NAME, SAMPLE, barcodes_in
 from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import as_matrix, is_gene
 from cellweave.inputs.genes import without_version
+from cellweave.inputs.large.streamed import Matrix, StreamedCounts, blocks_of
 from cellweave.inputs.record import RECORD, assemble
-from cellweave.inputs.streamed import Matrix, StreamedCounts, blocks_of
+from cellweave.inputs.tables.annotations import with_columns, with_storable_values
+from cellweave.inputs.tables.cell_names import ORIGINAL_NAME, SAMPLE, barcodes_in
 from cellweave.limits import is_too_large_to_hold, require_memory, require_shape
 
 _IDS = "gene_ids"

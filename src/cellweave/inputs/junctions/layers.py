@@ -11,10 +11,10 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.declared import BYTES_PER_DENSE_ENTRY, declared_shape, is_group
-from cellweave.inputs.junction_checks import ChunkChecker, Events
-from cellweave.inputs.row_chunks import chunk_rows, row_chunks, stack_counts
-from cellweave.inputs.streamed import Matrix, StreamedCounts
+from cellweave.inputs.junctions.checks import ChunkChecker, Events
+from cellweave.inputs.large.declared import BYTES_PER_DENSE_ENTRY, declared_shape, is_group
+from cellweave.inputs.large.row_chunks import chunk_rows, row_chunks, stack_counts
+from cellweave.inputs.large.streamed import Matrix, StreamedCounts
 from cellweave.limits import is_too_large_to_hold
 
 EVENT = "event_id"

@@ -10,14 +10,10 @@ from anndata import AnnData
 from anndata.io import read_elem, sparse_dataset
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.anndata_stores import is_zarr, open_zarr, read_frame
-from cellweave.inputs.declared import (
-    declared_bytes,
-    is_group,
-    require_anndata_shapes,
-)
-from cellweave.inputs.junction_events import coordinates
-from cellweave.inputs.junctions import (
+from cellweave.inputs.formats.anndata_stores import is_zarr, open_zarr, read_frame
+from cellweave.inputs.formats.unreadable import blamed_on, reading
+from cellweave.inputs.junctions.events import coordinates
+from cellweave.inputs.junctions.layers import (
     COUNTS_LAYER,
     EVENT,
     MASK_LAYER,
@@ -28,9 +24,13 @@ from cellweave.inputs.junctions import (
     reads_bytes,
     ungrouped_counts,
 )
+from cellweave.inputs.large.declared import (
+    declared_bytes,
+    is_group,
+    require_anndata_shapes,
+)
+from cellweave.inputs.large.scratch import require_scratch
 from cellweave.inputs.record import assemble
-from cellweave.inputs.scratch import require_scratch
-from cellweave.inputs.unreadable import blamed_on, reading
 from cellweave.limits import require_memory
 
 _MODALITY = "splicing"

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from cellweave.errors import InputError
-from cellweave.inputs.anndata_stores import is_zarr
-from cellweave.inputs.mtx import companions, name_parts
-from cellweave.inputs.unreadable import ending
+from cellweave.inputs.formats.anndata_stores import is_zarr
+from cellweave.inputs.formats.mtx import companions, name_parts
+from cellweave.inputs.formats.unreadable import ending
 
 _DEPTH = 6
 _HIDDEN = re.compile(r"\..*|__MACOSX")

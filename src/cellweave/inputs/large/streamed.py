@@ -13,7 +13,7 @@ import numpy as np
 from anndata.abc import CSRDataset
 from scipy import sparse
 
-from cellweave.inputs.scratch import Scratch
+from cellweave.inputs.large.scratch import Scratch
 from cellweave.limits import require_memory
 
 _BLOCK_ENTRIES = 2**21

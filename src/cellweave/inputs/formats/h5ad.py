@@ -7,10 +7,10 @@ import anndata as ad
 import h5py
 
 from cellweave.atomic import require_space
-from cellweave.inputs.anndata_stores import read_store
+from cellweave.inputs.formats.anndata_stores import read_store
+from cellweave.inputs.formats.unreadable import reading
+from cellweave.inputs.large.streamed import StreamedCounts
 from cellweave.inputs.record import RECORD, assemble
-from cellweave.inputs.streamed import StreamedCounts
-from cellweave.inputs.unreadable import reading
 
 # In the record of a file without counts: the row of each of its cells in the input.
 INPUT_ROWS = "input_rows"

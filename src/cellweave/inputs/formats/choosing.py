@@ -7,14 +7,14 @@ import h5py
 from anndata import AnnData
 
 from cellweave.errors import InputError
-from cellweave.inputs.anndata_stores import UNREAD, is_zarr, read_zarr
-from cellweave.inputs.cell_ranger import matrix_groups, read_cell_ranger_h5, side_by_side
-from cellweave.inputs.h5ad import read_h5ad
-from cellweave.inputs.loom import read_loom
-from cellweave.inputs.mtx import name_parts, read_mtx
+from cellweave.inputs.formats.anndata_stores import UNREAD, is_zarr, read_zarr
+from cellweave.inputs.formats.cell_ranger import matrix_groups, read_cell_ranger_h5, side_by_side
+from cellweave.inputs.formats.h5ad import read_h5ad
+from cellweave.inputs.formats.loom import read_loom
+from cellweave.inputs.formats.mtx import name_parts, read_mtx
+from cellweave.inputs.formats.unreadable import ending, reading, require_usable
 from cellweave.inputs.record import RECORD
-from cellweave.inputs.sample_folders import is_raw
-from cellweave.inputs.unreadable import ending, reading, require_usable
+from cellweave.inputs.samples.folders import is_raw
 
 FORMATS = "an h5ad, zarr, loom or Cell Ranger .h5 file, an mtx folder or a sample sheet"
 _ENDINGS = (".h5ad", ".h5", ".hdf5", ".loom")

@@ -6,9 +6,9 @@ from anndata import AnnData
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.counts import Counts, find_counts
+from cellweave.inputs.formats.spliced import SPLICED_LAYERS
 from cellweave.inputs.record import assemble, notes_of
-from cellweave.inputs.sample_merging import layer_names
-from cellweave.inputs.spliced import SPLICED_LAYERS
+from cellweave.inputs.samples.merging import layer_names
 
 
 def with_same_counts(samples: dict[str, AnnData]) -> dict[str, AnnData]:

@@ -12,11 +12,11 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.declared import BYTES_PER_DENSE_ENTRY, declared_bytes, require_room
+from cellweave.inputs.formats.spliced import SPLICE_STATES, SPLICED_LAYERS, from_splice_states
+from cellweave.inputs.formats.unreadable import reading
+from cellweave.inputs.large.declared import BYTES_PER_DENSE_ENTRY, declared_bytes, require_room
+from cellweave.inputs.large.row_chunks import chunk_rows
 from cellweave.inputs.record import assemble
-from cellweave.inputs.row_chunks import chunk_rows
-from cellweave.inputs.spliced import SPLICE_STATES, SPLICED_LAYERS, from_splice_states
-from cellweave.inputs.unreadable import reading
 
 
 def read_loom(path: Path, *, spliced: bool) -> AnnData:

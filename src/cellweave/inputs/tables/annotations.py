@@ -5,7 +5,7 @@ import re
 import pandas as pd
 
 from cellweave.inputs.record import free_names
-from cellweave.inputs.text_tables import plain
+from cellweave.inputs.tables.text import plain
 
 _MISSING = ["", "NA", "N/A", "n/a", "NaN", "nan", "<NA>", "#N/A", "#DIV/0!", "#VALUE!", "#REF!"]
 # Under these headings, even digits are names.

@@ -14,11 +14,11 @@ from scipy.io import mminfo, mmread
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.counts import as_csr
-from cellweave.inputs.declared import require_room
+from cellweave.inputs.formats.spliced import SPLICE_STATES, from_splice_states
+from cellweave.inputs.formats.unreadable import reading
+from cellweave.inputs.large.declared import require_room
 from cellweave.inputs.record import assemble
-from cellweave.inputs.spliced import SPLICE_STATES, from_splice_states
-from cellweave.inputs.text_tables import opener, plain, read_text, split_rows
-from cellweave.inputs.unreadable import reading
+from cellweave.inputs.tables.text import opener, plain, read_text, split_rows
 
 _NAME = re.compile(
     r"(?:(.*)(matrix|unspliced|(?<!un)spliced|ambiguous|counts)(.*)|(.*))\.mtx(?:\.gz)?", re.I

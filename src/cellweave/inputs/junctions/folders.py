@@ -10,8 +10,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.junction_checks import LARGEST_COUNT
-from cellweave.inputs.junction_tables import STAR, describe_introns, holds_junctions, read_table
+from cellweave.inputs.junctions.checks import LARGEST_COUNT
+from cellweave.inputs.junctions.tables import STAR, describe_introns, holds_junctions, read_table
 from cellweave.inputs.record import assemble
 from cellweave.limits import require_shape
 

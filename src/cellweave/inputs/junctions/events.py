@@ -10,9 +10,9 @@ from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.junctions import EVENT, ungrouped_counts
+from cellweave.inputs.junctions.layers import EVENT, ungrouped_counts
+from cellweave.inputs.large.row_chunks import row_chunks
 from cellweave.inputs.record import RECORD, assemble
-from cellweave.inputs.row_chunks import row_chunks
 from cellweave.options import Options
 
 _COORDINATES = ["chrom", "start", "end"]

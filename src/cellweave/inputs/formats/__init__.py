@@ -1,0 +1,1 @@
+"""Gene counts, one format a module."""

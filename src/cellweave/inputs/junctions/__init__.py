@@ -1,0 +1,1 @@
+"""Junction reads: their formats, checks and events."""

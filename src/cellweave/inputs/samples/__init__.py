@@ -1,0 +1,1 @@
+"""Several samples, from a folder or a sheet, as one AnnData."""

@@ -1,0 +1,1 @@
+"""Users' CSV and TSV files, and their join with the cells."""
