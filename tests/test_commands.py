@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -49,7 +50,10 @@ def test_a_new_project_runs_with_its_own_defaults(folder):
     edited = folder / "conf" / "base" / "parameters_preprocess.yml"
     edited.write_text(edited.read_text().replace("n_top_genes: 2000", "n_top_genes: 2"))
     assert "nothing was written" in invoke("init", folder, fails=True)
-    command(folder, "kedro", "run", "--pipeline", "preprocess", "--params", "input=cells.h5ad")
+    assert "n_top_genes: 2 " in command(folder, "cellweave", "options", "preprocess")
+    shutil.rmtree(folder / "conf" / "local")
+    arguments = "run", "--pipeline", "preprocess", "--params", "input=../cells.h5ad"
+    assert "Loading data from" not in command(folder / "data", "kedro", *arguments)
     (metrics,) = folder.glob("data/runs/cells-*/preprocess/metrics.json")
     assert json.loads(metrics.read_text())["selected_genes"] <= 67
     assert (folder / "data" / "mlflow" / "mlflow.db").exists()

@@ -39,7 +39,10 @@ marker_panel:
   filepath: ${globals:markers}
   metadata: *in_input
 preprocess_cells: {<<: *prepared_cells, filepath: "${globals:output}/preprocess/cells.h5ad"}
-preprocess_query: {<<: *prepared_cells, filepath: "${globals:output}/preprocess/query.h5ad"}
+preprocess_query:
+  <<: *prepared_cells
+  type: cellweave.datasets.results.QueryDataset
+  filepath: "${globals:output}/preprocess/query.h5ad"
 preprocess_dropped_cells: {<<: *dropped, filepath: "${globals:output}/preprocess/dropped_cells.csv"}
 preprocess_dropped_genes: {<<: *dropped, filepath: "${globals:output}/preprocess/dropped_genes.csv"}
 hvae_model: {<<: *model, filepath: "${globals:output}/hvae/model.safetensors"}

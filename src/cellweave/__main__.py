@@ -2,15 +2,12 @@
 
 import os
 
-from cellweave.project import CONF, enclosing_project
+from cellweave.project import logging_file
 
 
 def main() -> None:
-    project = enclosing_project()
-    logging = project / "conf" / "logging.yml" if project else None
     # Kedro reads this as it is imported.
-    chosen = logging if logging and logging.exists() else CONF / "logging.yml"
-    os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(chosen))
+    os.environ.setdefault("KEDRO_LOGGING_CONFIG", str(logging_file()))
     from cellweave.cli import cli
 
     cli(prog_name="cellweave")

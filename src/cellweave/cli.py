@@ -168,4 +168,4 @@ def mlflow(port: int) -> None:
     if (uri := tracking_uri()).startswith("http"):
         raise click.ClickException(f"The runs are on the server {uri}. Open that.")
     server = ["server", "--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port)]
-    os.execv(sys.executable, [sys.executable, "-m", "mlflow", *server, "--workers", "1"])
+    os.execv(sys.executable, [sys.executable, "-P", "-m", "mlflow", *server, "--workers", "1"])

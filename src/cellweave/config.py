@@ -41,6 +41,12 @@ class ConfigLoader(OmegaConfigLoader):
         super().__init__(*in_order, **named)
         self._workspace = workspace or Path(self.conf_source).resolve().parent
         self._own_base = self.base_env
+        if not Path(self.conf_source, self.env or self.default_run_env).is_dir():
+            if self.env not in (None, self.default_run_env):
+                raise InputError(
+                    f"There is no folder conf/{self.env} for --env. Make it in a project."
+                )
+            self.env, self.default_run_env = None, self.base_env
         if not any(Path(self.conf_source, self.base_env).glob("catalog*")):
             self.base_env = str(CONF / "base")
 

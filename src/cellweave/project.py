@@ -26,17 +26,27 @@ _NEW_FILES = {
 }
 
 
-def enclosing_project() -> Path | None:
-    """The checkout, or the folder of ``cellweave init``, that the working directory is in."""
-    for folder in (Path.cwd(), *Path.cwd().parents):
+def enclosing_project(start: Path | None = None) -> Path | None:
+    """The checkout, or the folder of ``cellweave init``, that ``start`` or the process is in."""
+    start = start or Path.cwd()
+    for folder in (start, *start.parents):
         with suppress(OSError, KeyError, ValueError):
             kedro = tomllib.loads((folder / "pyproject.toml").read_text("utf-8"))["tool"]["kedro"]
             return folder if kedro["package_name"] == "cellweave" else None
     return None
 
 
+def logging_file() -> Path:
+    return _own_or_shipped("logging.yml")
+
+
+def _own_or_shipped(name: str) -> Path:
+    own = project / "conf" / name if (project := enclosing_project()) else None
+    return own if own and own.exists() else CONF / name
+
+
 def tracking_uri(project: Path | None = None) -> str:
-    store = (project or enclosing_project() or Path.cwd()) / STORE
+    store = (enclosing_project(project) or Path.cwd()) / STORE
     return os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{store}"
 
 
@@ -57,9 +67,9 @@ def create_project(folder: Path) -> None:
 
 def option_groups() -> dict[str, str]:
     """The defaults as conf/base explains them: under "" those of all runs, then by pipeline."""
-    groups = {"": (CONF / "base" / "parameters.yml").read_text(encoding="utf-8")}
+    groups = {"": _own_or_shipped("base/parameters.yml").read_text(encoding="utf-8")}
     for path in sorted(CONF.glob("base/parameters_*.yml")):
-        text = path.read_text(encoding="utf-8")
+        text = _own_or_shipped(f"base/{path.name}").read_text(encoding="utf-8")
         for found in re.finditer(r"^(?:#.*\n)*(\w+):\n(?:(?: .*)?\n)+", text, re.MULTILINE):
             groups[found[1]] = found[0]
     return groups

@@ -1,5 +1,6 @@
 """One Kedro run from the command line, in a project folder or outside any."""
 
+import os
 import signal
 import sys
 import warnings
@@ -7,16 +8,21 @@ from pathlib import Path
 from typing import Any
 
 import click
+import yaml
 from kedro.framework import project as kedro
 from kedro.framework.cli.project import run as kedro_run
 
 from cellweave.errors import InputError, listing
-from cellweave.project import CONF, enclosing_project
+from cellweave.project import CONF, enclosing_project, logging_file
 
 
 def run_pipelines(names: list[str], options: dict[str, Any]) -> None:
     """``options`` are those of ``kedro run``."""
     kedro.configure_project("cellweave")
+    # Kedro seeks its logging file in the working directory, which may be a project's subfolder.
+    if "KEDRO_LOGGING_CONFIG" not in os.environ and enclosing_project() != Path.cwd():
+        kedro.configure_logging(yaml.safe_load(logging_file().read_text(encoding="utf-8")))
+    os.environ.setdefault("TORCH_CPP_LOG_LEVEL", "ERROR")
     if unknown := set(names) - set(kedro.pipelines):
         known = [name for name in kedro.pipelines if name != "__default__"]
         raise InputError(f"There is no pipeline {listing(unknown)}. Choose {listing(known, 20)}.")

@@ -101,6 +101,15 @@ def test_junction_reads_give_the_same_from_disk(run, source, tmp_path, stream, m
     assert ad.read_h5ad(tmp_path / "streamed" / "splice_vae" / "cells.h5ad").X is None
 
 
+def test_a_streamed_query_keeps_its_counts(run, small, output, stream):
+    stream()
+    run("preprocess.query_fraction=0.4", pipeline="preprocess")
+    query = ad.read_h5ad(output / "preprocess" / "query.h5ad")
+    np.testing.assert_array_equal(query.X.toarray(), small[query.obs_names].X.toarray())
+    some = cellweave.read(output / "preprocess" / "query.h5ad")[:5, 10:].copy()
+    np.testing.assert_array_equal(some.X[:].toarray(), query.X[:5, 10:].toarray())
+
+
 @pytest.mark.parametrize("form", ["dense", "csc", "zarr", "layer", "raw", "samples"])
 def test_every_layout_streams(small, tmp_path, stream, form):
     expected, path = small.X.toarray(), tmp_path / "cells.h5ad"

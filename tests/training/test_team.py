@@ -7,7 +7,7 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from cellweave import EDDISPLICE, HVAE, VELOVI, SimCLR, on_devices
-from cellweave.errors import InputError
+from cellweave.errors import CellweaveError, InputError
 from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
@@ -88,6 +88,13 @@ def test_two_ranks_reach_one_processes_quality():
         together = quality()
     assert alone.min() > 0.8
     np.testing.assert_allclose(together, alone, atol=0.04)
+
+
+def test_a_worker_that_dies_as_it_starts_is_reported(monkeypatch, tmp_path):
+    (tmp_path / "sitecustomize.py").write_text("import os; os._exit(1)")
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path))
+    with pytest.raises(CellweaveError, match="was lost"), on_devices(2, "cpu"):
+        pass
 
 
 def test_more_cards_than_there_are_is_refused(monkeypatch):

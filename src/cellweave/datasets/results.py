@@ -13,7 +13,7 @@ from numpy.lib.npyio import NpzFile
 
 from cellweave.datasets.base import ResultDataset
 from cellweave.errors import InputError
-from cellweave.inputs.formats.h5ad import read_h5ad, write_h5ad
+from cellweave.inputs.formats.h5ad import read_h5ad, write_h5ad, write_with_counts
 from cellweave.inputs.record import Arrays
 from cellweave.training.checkpoint import Checkpoint
 
@@ -40,6 +40,11 @@ class H5adDataset(ResultDataset[ad.AnnData]):
         cells = ad.read_h5ad(self.path, backed="r")
         cells.file.close()
         return TablePreview(cells.obs.head().astype(str).reset_index().to_dict("split"))
+
+
+class QueryDataset(H5adDataset):
+    def _write(self, data: ad.AnnData, path: Path) -> None:
+        write_with_counts(data, path)
 
 
 class NpzDataset(ResultDataset[Arrays]):

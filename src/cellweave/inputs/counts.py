@@ -33,7 +33,10 @@ def find_counts(adata: AnnData, slot: str | None = None, *, check: bool = True) 
     """
     slots = _slots(adata)
     if not slots or 0 in adata.shape:
-        raise InputError(f"The data holds no counts: {adata.n_obs} cells, {adata.n_vars} genes.")
+        cure = " A streamed run's cells.h5ad has none: use that run's input." * (not slots)
+        raise InputError(
+            f"The data holds no counts: {adata.n_obs} cells, {adata.n_vars} genes.{cure}"
+        )
     if slot is not None:
         slot = "raw" if slot == ".raw" else slot
         if slot not in slots:

@@ -26,6 +26,7 @@ from cellweave.training.device import choose_device
 P = ParamSpec("P")
 T = TypeVar("T")
 
+_LOST = "One of the training processes was lost. Run the same command again to go on."
 _LEADER_WAIT = timedelta(minutes=10)
 # Workers also wait while the leader reads and reports.
 _WORKER_WAIT = timedelta(days=30)
@@ -75,9 +76,7 @@ def shared(fitting: Callable[P, T]) -> Callable[P, T]:
         except RuntimeError as error:
             if not _is_lost_contact(error):
                 raise
-            raise CellweaveError(
-                "One of the training processes was lost. Run the same command again to go on."
-            ) from None
+            raise CellweaveError(_LOST) from None
 
     return in_every_process
 
@@ -115,13 +114,20 @@ def _start_workers(size: int, device: torch.device, stack: ExitStack) -> str:
     address = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting").as_uri()
     # Nothing outside this machine needs to reach these processes.
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
+    outputs = []
     for rank in range(1, size):
         script = f"from {__name__} import _work; _work({address!r}, {rank}, {size})"
         # In a session of their own, so that Ctrl-C reaches the leader alone.
         worker = subprocess.Popen(
-            [sys.executable, "-c", script], stdin=subprocess.PIPE, start_new_session=True
+            [sys.executable, "-P", "-c", script],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            start_new_session=True,
         )
-        stack.enter_context(worker)
+        outputs.append(stack.enter_context(worker).stdout)
+    # Waiting in torch for a worker that has died cannot be interrupted.
+    if not all(output and output.read(1) for output in outputs):
+        raise CellweaveError(_LOST)
     return address
 
 
@@ -131,6 +137,8 @@ def _work(address: str, rank: int, size: int) -> None:
         os._exit(0)
 
     threading.Thread(target=end_with_leader, daemon=True).start()
+    print("ready", flush=True)
+    os.dup2(sys.stderr.fileno(), sys.stdout.fileno())
     _serve(address, rank, size, rank)
 
 

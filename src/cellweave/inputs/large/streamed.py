@@ -81,6 +81,10 @@ class StreamedCounts(CSRDataset):
         # A few chosen genes will be read often, and are worth a file of their own.
         return view if view.shape[1] > self.shape[1] / 2 else StreamedCounts.of(view.blocks())
 
+    def copy(self) -> "StreamedCounts":
+        """Nothing can change it. AnnData calls this."""
+        return self
+
     def to_memory(self) -> sparse.csr_matrix:
         require_memory(2 * self.nnz * (4 + self.dtype.itemsize), "Holding these counts")
         return sparse.vstack(list(self.blocks()), format="csr")

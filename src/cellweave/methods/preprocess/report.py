@@ -78,7 +78,7 @@ def render(
 
 def _verdict(summary: dict[str, Any], batch_sizes: pd.Series) -> Verdict:
     headline = f"{summary['cells']:,} cells and {summary['selected_genes']:,} genes are ready."
-    detail = f"{summary['dropped_cells']:,} cells were dropped."
+    detail = f"Cells dropped: {summary['dropped_cells']:,}."
     if summary["query_cells"]:
         detail += f" {summary['query_cells']:,} are set aside in query.h5ad."
     concerns = []
