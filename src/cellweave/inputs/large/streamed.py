@@ -10,6 +10,7 @@ from functools import cached_property
 from typing import Any, TypeAlias
 
 import numpy as np
+from anndata._core import views
 from anndata.abc import CSRDataset
 from scipy import sparse
 
@@ -99,6 +100,10 @@ class StreamedCounts(CSRDataset):
         parts = map(figure, self.blocks())
         return np.concatenate(list(parts)) if axis == 1 else sum(parts)
 
+
+# anndata 0.13 asks for a view of X when it is sliced, and has no public way to offer one.
+if hasattr(views, "_as_view_dispatch"):
+    views._as_view_dispatch.register(StreamedCounts, lambda counts, _: counts)
 
 Matrix: TypeAlias = sparse.csr_matrix | StreamedCounts
 
