@@ -41,6 +41,8 @@ Without --pipeline: preprocess, hvae and cleanup. Without input: simulated demo 
 Example:
   cellweave run --pipeline hvae --params input=cells.h5ad,batch_key=donor,output=results
 """
+# The others also take the options of preprocess.
+_LISTED_ALONE = ("preprocess", "cleanup", "splice_vae", "splice_vae_predict")
 _RUN_HELP = {
     "pipeline": "The pipeline to run.",
     "pipelines": "Several pipelines, separated by commas.",
@@ -121,9 +123,7 @@ def options(pipeline: str | None) -> None:
     elif pipeline not in groups:
         raise InputError(f"There is no pipeline {pipeline!r}. Choose {listing(groups, 20)}.")
     else:
-        names = dict.fromkeys(
-            [*["preprocess"] * ("splice" not in pipeline and pipeline != "cleanup"), pipeline]
-        )
+        names = [pipeline] if pipeline in _LISTED_ALONE else ["preprocess", pipeline]
         click.echo("\n".join(groups[name].rstrip() + "\n" for name in names))
         click.echo(f"Set them as --params seed=1,{pipeline}.<option>=<value>.")
 
@@ -138,13 +138,7 @@ def sweep(pipeline: str, params: dict[str, Any], over: str, score: str | None) -
     from cellweave import sweeping
     from cellweave.hooks.mlflow_store import latest_run
 
-    table = sweeping.sweep(
-        lambda setting: run_pipelines([pipeline], {"params": setting}),
-        pipeline,
-        params,
-        over,
-        score,
-    )
+    table = sweeping.sweep(pipeline, params, over, score)
     table["MLflow run"] = [latest_run(folder.resolve()) for folder in table["output"]]
     value, _, folder, run_id = table.iloc[0]
     click.echo(table.to_string(index=False))

@@ -55,11 +55,13 @@ class Model(ABC):
 
     def save(self, path: str | Path, *, overwrite: bool = True) -> None:
         """Write one safetensors file, which holds no cell's data. ``path`` may be its folder."""
-        if not overwrite and _file(path).exists():
-            raise InputError(f"{_file(path)} exists. Choose another path, or set overwrite=True.")
-        if _file(path).exists() and _file(path).stat().st_size and not _is_model(_file(path)):
-            raise InputError(f"{_file(path)} exists and is not a model. Choose another path.")
-        with replacing(_file(path)) as temporary:
+        file = _file(path)
+        if file.exists():
+            if not overwrite:
+                raise InputError(f"{file} exists. Choose another path, or set overwrite=True.")
+            if file.stat().st_size and not _is_model(file):
+                raise InputError(f"{file} exists and is not a model. Choose another path.")
+        with replacing(file) as temporary:
             temporary.write_bytes(self.to_checkpoint().to_bytes())
 
     @classmethod

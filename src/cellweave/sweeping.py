@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +10,7 @@ from omegaconf import OmegaConf
 
 from cellweave.errors import InputError, listing
 from cellweave.parameters import RunParams
+from cellweave.running import run_pipelines
 
 # A leading minus means that lower is better.
 _SCORES = {
@@ -21,13 +21,7 @@ _SCORES = {
 }
 
 
-def sweep(
-    run: Callable[[dict[str, Any]], None],
-    pipeline: str,
-    params: dict[str, Any],
-    over: str,
-    score: str | None,
-) -> pd.DataFrame:
+def sweep(pipeline: str, params: dict[str, Any], over: str, score: str | None) -> pd.DataFrame:
     """Each run's value, score and output folder, best first."""
     name, _, listed = (part.strip() for part in over.partition("="))
     values = list(dict.fromkeys(filter(None, map(str.strip, listed.split(",")))))
@@ -40,7 +34,7 @@ def sweep(
     settings = [_with_value(params, name, value) for value in values]
     rows = []
     for value, setting in zip(values, settings, strict=True):
-        run(setting)
+        run_pipelines([pipeline], {"params": setting})
         folder = Path(setting["output"]).expanduser()
         rows.append((value, _score(folder / pipeline / "metrics.json", score.lstrip("-")), folder))
     table = pd.DataFrame(rows, columns=[name, score.lstrip("-"), "output"])

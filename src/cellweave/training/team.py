@@ -92,10 +92,8 @@ def from_leader(value: Any) -> Any:
 @contextmanager
 def _joined(address: str, rank: int, size: int) -> Iterator[None]:
     has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
-    backend, wait = (
-        "cpu:gloo,cuda:nccl" if has_nccl else "gloo",
-        _WORKER_WAIT if rank else _LEADER_WAIT,
-    )
+    backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
+    wait = _WORKER_WAIT if rank else _LEADER_WAIT
     distributed.init_process_group(backend, address, wait, size, rank)
     team.rank, team.size = rank, size
     try:
