@@ -1,4 +1,3 @@
-PYTHON ?= python3
 VENV ?= .venv
 BIN := $(VENV)/bin
 export MLFLOW_DISABLE_TELEMETRY := true
@@ -59,12 +58,9 @@ bench-quality: $(VENV)/.with-bench
 
 constraints: install
 	$(BIN)/pip install --quiet uv
-	echo "torch==2.13.0" | $(BIN)/uv pip compile pyproject.toml --all-extras --universal \
-		--python-version 3.11 --constraints - --no-header --no-annotate --quiet -o constraints.txt
+	$(BIN)/uv pip compile pyproject.toml --all-extras --universal --upgrade \
+		--no-header --no-annotate --quiet -o constraints.txt
 
-$(BIN)/pip:
-	$(PYTHON) -m venv $(VENV)
-
-$(VENV)/.with-%: pyproject.toml constraints.txt | $(BIN)/pip
-	$(BIN)/pip install --quiet --constraint constraints.txt --editable ".[$*]"
+$(VENV)/.with-%: pyproject.toml constraints.txt .python-version
+	.ci/install $(VENV) --editable ".[$*]"
 	touch $@

@@ -13,14 +13,12 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from operator import itemgetter
 from pathlib import Path
-from typing import TypeVar
 
 from benchmarks.command import peak_memory
 from benchmarks.kept import Result, store
 
 OURS, PEERS = "table.json", "table_peers.json"
 _BRIEF_SECONDS = 1.5
-T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Stopwatch:
     file: str
     size: str
 
-    def __call__(self, row: str, work: Callable[[], T], scale: float = 1) -> T:
+    def __call__[T](self, row: str, work: Callable[[], T], scale: float = 1) -> T:
         """A brief call counts with the quickest of three. ``scale`` is for part of the cells."""
         gc.collect()
         Path("/proc/self/clear_refs").write_text("5")  # resets the peak to what is resident now
@@ -46,7 +44,7 @@ class Stopwatch:
         clock, memory = run()
         self._record(row, {"seconds": _children_seconds() - start, "clock": clock, "GB": memory})
 
-    def training(self, row: str, fit: Callable[[int], T], epochs: int, timed: int) -> T:
+    def training[T](self, row: str, fit: Callable[[int], T], epochs: int, timed: int) -> T:
         """``fit`` for ``epochs``, scaled from ``timed`` of them. Its fixed costs count once."""
         one = min(_timed(lambda: fit(1))[0]["seconds"] for _ in range(2))
         more, model = _timed(lambda: fit(1 + timed))
@@ -59,7 +57,7 @@ class Stopwatch:
         print(f"{self.file}: {row}, {self.size}: {result['seconds']:.3f} s", file=sys.stderr)
 
 
-def _timed(work: Callable[[], T]) -> tuple[Result, T]:
+def _timed[T](work: Callable[[], T]) -> tuple[Result, T]:
     processor, clock = time.process_time(), time.perf_counter()
     value = work()
     return {"seconds": time.process_time() - processor, "clock": time.perf_counter() - clock}, value

@@ -19,5 +19,5 @@ def test_dispersions_are_scanpys(flavor, ours, n_cells):
     counts.data[counts.indices == 0] = 0  # a gene without counts
     counts.data[counts.indices == 1] += 5000  # and one that is alone in its range
     logs = log_normalised(counts, cell_totals(counts))
-    theirs = sc.pp.highly_variable_genes(AnnData(logs), flavor=flavor, inplace=False)
+    theirs = sc.pp.highly_variable_genes(AnnData(logs), flavor=flavor, out=True)
     np.testing.assert_allclose(ours(logs), theirs["dispersions_norm"], rtol=1e-9, atol=1e-9)

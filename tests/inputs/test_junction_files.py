@@ -204,7 +204,7 @@ def example(reads=READS, introns=INTRONS, **var):
 def test_an_h5ad_gives_only_its_checked_reads(tmp_path, form):
     adata, path = example(event_id=list("eeef")), tmp_path / "cells.h5ad"
     totals = np.array([[21, 21, 21, 20], [16, 16, 16, 0]])
-    adata.X, adata.layers = form(READS * 2.0), {"k": form(READS), TOTALS_LAYER: form(totals)}
+    adata.layers = {None: form(READS * 2.0), "k": form(READS), TOTALS_LAYER: form(totals)}
     adata.write_h5ad(path)
     found = read_junctions(path, "k")
     np.testing.assert_array_equal(found.X.toarray(), READS)

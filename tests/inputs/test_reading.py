@@ -77,7 +77,7 @@ def test_several_genomes_lie_side_by_side(formats, tmp_path):
 def test_starsolo_gives_filtered_genes_unless_told_otherwise(formats, given, matrix):
     run = formats / "starsolo_simulated"
     adata = read_counts(run / given)
-    expected = mmread(run / "Solo.out" / matrix / "matrix.mtx").T.toarray()
+    expected = mmread(run / "Solo.out" / matrix / "matrix.mtx", spmatrix=False).T.toarray()
     assert_array_equal(adata.X.toarray(), expected)
     assert matrix in notes(adata) and ("empty droplets" in notes(adata)) == ("raw" in given)
 
@@ -91,7 +91,7 @@ def test_starsolo_gives_spliced_counts_of_called_cells(formats, tmp_path, has_fi
             shutil.copyfile(file, tmp_path / part / file.name)
     adata = read_counts(tmp_path, spliced=True)
     for layer in ("spliced", "unspliced"):
-        expected = mmread(solo / f"Velocyto/filtered/{layer}.mtx").T.toarray()
+        expected = mmread(solo / f"Velocyto/filtered/{layer}.mtx", spmatrix=False).T.toarray()
         assert_array_equal(adata.layers[layer].toarray(), expected)
     with pytest.raises(InputError, match="no spliced and unspliced"):
         read_counts(solo / "Gene", spliced=True)

@@ -29,6 +29,8 @@ def run(project, store, source, output, monkeypatch):
     monkeypatch.chdir(project)
     monkeypatch.setenv("MLFLOW_TRACKING_URI", store)
     monkeypatch.setenv("MLFLOW_DISABLE_TELEMETRY", "true")
+    # A run hides warnings unless they are asked for.
+    monkeypatch.setattr("sys.warnoptions", ["default"])
     bootstrap_project(project)
 
     def invoke(params="", *options, pipeline="hvae", fails=False):

@@ -178,7 +178,7 @@ base.replacing = replacing
 
 
 def test_a_job_beyond_a_memory_cap_is_refused(start):
-    cap = "import psutil; cap = psutil.Process().memory_info().vms + 2 * 10**9\n"
+    cap = "import psutil, torch; cap = psutil.Process().memory_info().vms + 2 * 10**9\n"
     cap += "resource.setrlimit(resource.RLIMIT_AS, (cap, cap))"
     said = start("hvae.hidden_dim=8192,hvae.n_layers=2", cap).finish(1)
     assert "GB of memory" in said

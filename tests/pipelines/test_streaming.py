@@ -14,7 +14,7 @@ from cellweave.errors import InputError
 from cellweave.inputs.counts import find_counts
 from cellweave.inputs.large import streamed
 from cellweave.inputs.large.stored import set_aside
-from cellweave.inputs.large.streamed import StreamedCounts
+from cellweave.inputs.large.streamed import StreamedCounts, columns_of
 from cellweave.methods.splicing import differential_sums
 from cellweave.methods.splicing.simulation import simulate_splicing
 
@@ -44,7 +44,8 @@ def test_any_rows_are_those_of_the_matrix(seed, rows):
     dense = rng.poisson(0.2, (30, 9))
     counts, mask, columns = set_aside(dense), rng.random(30) < 0.5, rng.permutation(9)[: seed % 9]
     np.testing.assert_array_equal(counts[rows].toarray(), dense[rows])
-    view, expected = counts[mask][:, columns], dense[mask][:, columns]
+    view, expected = columns_of(counts[mask], columns), dense[mask][:, columns]
+    np.testing.assert_array_equal(counts[mask][:, columns].toarray(), expected)
     np.testing.assert_array_equal(view.to_memory().toarray(), expected)
     for axis in (0, 1):
         np.testing.assert_array_equal(view.sum(axis), expected.sum(axis))
@@ -106,8 +107,8 @@ def test_a_streamed_query_keeps_its_counts(run, small, output, stream):
     run("preprocess.query_fraction=0.4", pipeline="preprocess")
     query = ad.read_h5ad(output / "preprocess" / "query.h5ad")
     np.testing.assert_array_equal(query.X.toarray(), small[query.obs_names].X.toarray())
-    some = cellweave.read(output / "preprocess" / "query.h5ad")[:5, 10:].copy()
-    np.testing.assert_array_equal(some.X[:].toarray(), query.X[:5, 10:].toarray())
+    some = cellweave.read(output / "preprocess" / "query.h5ad")[:5, 60:].copy()
+    np.testing.assert_array_equal(some.X.toarray(), query.X[:5, 60:].toarray())
 
 
 @pytest.mark.parametrize("form", ["dense", "csc", "zarr", "layer", "raw", "samples"])

@@ -91,9 +91,8 @@ def test_new_cells_use_the_references_kinetics(velocity, source, output):
 def test_batches_are_corrected_only_when_named(velocity, run, small, source, output):
     second = np.arange(300) % 2 == 1
     factors = np.where(second[:, None] & (np.arange(50) % 2 == 0), 5, 1)
-    small.layers = {
-        name: small.layers[name].multiply(factors).tocsr() for name in ("spliced", "unspliced")
-    }
+    for name in ("spliced", "unspliced"):
+        small.layers[name] = small.layers[name].multiply(factors).tocsr()
     small.X, small.obs["batch"] = small.layers["spliced"], second.astype(str)
     small.write_h5ad(source)
 

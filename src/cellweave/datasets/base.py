@@ -4,17 +4,15 @@ from abc import abstractmethod
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from kedro.io import AbstractDataset
 
 from cellweave.atomic import replacing
 from cellweave.errors import CellweaveError, InputError
 
-T = TypeVar("T")
 
-
-class ResultDataset(AbstractDataset[T, T]):
+class ResultDataset[T](AbstractDataset[T, T]):
     """``<output>/<pipeline>/<file>``, written atomically."""
 
     def __init__(self, filepath: str, metadata: dict[str, Any] | None = None) -> None:

@@ -8,7 +8,7 @@ import numpy as np
 from anndata import AnnData
 
 from cellweave.datasets.results import read_npz
-from cellweave.datasets.sources import SourceDataset, T
+from cellweave.datasets.sources import SourceDataset
 from cellweave.errors import InputError, listing
 from cellweave.hooks.provenance import Provenance, sha256_of
 from cellweave.inputs.counts import find_counts
@@ -72,7 +72,7 @@ class StoredModelDataset(ReferenceDataset):
         return None if self.path is None else super().load()
 
 
-class StoredDataset(SourceDataset[T]):
+class StoredDataset[T](SourceDataset[T]):
     """A file that another pipeline may have left in this run's output folder."""
 
     path: Path

@@ -9,9 +9,9 @@ import anndata as ad
 import h5py
 import numpy as np
 import pandas as pd
-from kedro_datasets._typing import TablePreview
 
 from cellweave.datasets.base import ResultDataset
+from cellweave.datasets.previews import TablePreview
 from cellweave.inputs.formats.h5ad import write_h5ad
 from cellweave.inputs.record import assemble
 

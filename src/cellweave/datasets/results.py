@@ -8,10 +8,10 @@ from zipfile import BadZipFile
 import anndata as ad
 import numpy as np
 import pandas as pd
-from kedro_datasets._typing import JSONPreview, PlotlyPreview, TablePreview
 from numpy.lib.npyio import NpzFile
 
 from cellweave.datasets.base import ResultDataset
+from cellweave.datasets.previews import JSONPreview, PlotlyPreview, TablePreview
 from cellweave.errors import InputError
 from cellweave.inputs.formats.h5ad import read_h5ad, write_h5ad, write_with_counts
 from cellweave.inputs.record import Arrays
@@ -113,7 +113,7 @@ class OptionalTableDataset(TableDataset):
 class HistoryDataset(TableDataset):
     """Loss terms by ``step``, which tracking turns into curves."""
 
-    def preview(self) -> PlotlyPreview:
+    def preview(self) -> PlotlyPreview:  # type: ignore[override]
         from cellweave.report.figures import training_curves
 
         figure = training_curves(self.load(), {"loss": "Total loss"})

@@ -2,7 +2,7 @@
 
 import logging
 from pathlib import Path
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 import pandas as pd
 from anndata import AnnData
@@ -21,10 +21,8 @@ from cellweave.methods.velocity.simulation import simulate_velocity
 
 logger = logging.getLogger(__name__)
 
-T = TypeVar("T")
 
-
-class SourceDataset(AbstractDataset[NoReturn, T]):
+class SourceDataset[T](AbstractDataset[NoReturn, T]):
     """A file that has a built-in stand-in for when ``filepath`` is None."""
 
     # Whether the run writes what it reads here to its results again, so that they may replace it.

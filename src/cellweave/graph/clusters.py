@@ -12,7 +12,8 @@ _BISECTIONS = 30
 
 
 def kmeans(points: np.ndarray, k: int, seed: int, restarts: int = 4) -> np.ndarray:
-    with warnings.catch_warnings(action="ignore"):  # identical cells give fewer clusters
+    # Identical cells give fewer clusters.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         return KMeans(k, n_init=restarts, random_state=seed).fit_predict(points)
 
 

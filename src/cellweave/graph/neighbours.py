@@ -19,7 +19,7 @@ class Neighbours(NamedTuple):
     distances: np.ndarray
     indices: np.ndarray
 
-    def nearest(self, k: int) -> "Neighbours":
+    def nearest(self, k: int) -> Neighbours:
         return Neighbours(self.distances[:, :k], self.indices[:, :k])
 
     def matrix(self, values: np.ndarray) -> sparse.csr_matrix:

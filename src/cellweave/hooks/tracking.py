@@ -48,7 +48,7 @@ def run_name(pipeline: str, source: str | None, preset: str | None, typed: dict[
 @contextmanager
 def tracked_run(
     project: Path, name: str, params: dict[str, Any], results: Iterable[ResultDataset]
-) -> Iterator["_Run"]:
+) -> Iterator[_Run]:
     """Open a run; afterwards log the results, or mark it as failed or interrupted."""
     try:
         run = _Run(project, name, params)

@@ -11,7 +11,7 @@ from scipy import sparse
 from cellweave.errors import InputError, listing
 from cellweave.inputs.count_checks import invalid_values, signs_of_transformation
 from cellweave.inputs.large.stored import stream_if_backed
-from cellweave.inputs.large.streamed import Matrix, StreamedCounts
+from cellweave.inputs.large.streamed import Matrix, StreamedCounts, columns_of
 
 _EXPRESSION_TYPES = ("gene expression", "gex", "rna")
 _COMPARED_ROWS = 5000
@@ -84,7 +84,7 @@ def is_gene(var: pd.DataFrame) -> np.ndarray:
 
 def gene_columns(matrix: Matrix, var: pd.DataFrame) -> Matrix:
     genes = is_gene(var)
-    return matrix if genes.all() else matrix[:, genes]
+    return matrix if genes.all() else columns_of(matrix, genes)
 
 
 def _slots(adata: AnnData) -> dict[str, tuple[Any, pd.DataFrame]]:
@@ -107,7 +107,7 @@ def as_csr(values: Any) -> sparse.csr_matrix:
     if values.dtype.kind not in "iuf" or values.dtype == np.float16 or not values.dtype.isnative:
         try:
             values = values.astype(np.float32)
-        except (TypeError, ValueError):
+        except TypeError, ValueError:
             raise InputError(f"A matrix holds {values.dtype} values, not counts.") from None
     matrix = sparse.csr_matrix(values)
     if not matrix.has_canonical_format or not matrix.data.all():

@@ -34,7 +34,7 @@ class Recorder:
             # A broken recording can leave the generator and the allocator as if it were going on.
             generator.graphsafe_set_state(before)
             with suppress(RuntimeError):
-                torch._C._cuda_endAllocateToPool(card, self._pool)
+                graph.reset()
             raise
 
         def replay() -> Tensor:

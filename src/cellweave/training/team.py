@@ -15,16 +15,13 @@ from contextlib import ExitStack, contextmanager, suppress
 from datetime import timedelta
 from functools import wraps
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar
+from typing import Any
 
 import torch
 from torch import distributed
 
 from cellweave.errors import CellweaveError, InputError
 from cellweave.training.device import choose_device
-
-P = ParamSpec("P")
-T = TypeVar("T")
 
 _LOST = "One of the training processes was lost. Run the same command again to go on."
 _LEADER_WAIT = timedelta(minutes=10)
@@ -61,7 +58,7 @@ def on_devices(devices: int = 1, device: str = "auto") -> Iterator[None]:
             from_leader(None)
 
 
-def shared(fitting: Callable[P, T]) -> Callable[P, T]:
+def shared[**P, T](fitting: Callable[P, T]) -> Callable[P, T]:
     """Make the workers call this function too, on copies of its arguments."""
 
     @wraps(fitting)

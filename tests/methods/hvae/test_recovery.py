@@ -63,7 +63,7 @@ def test_corrected_expression_loses_the_batch_and_keeps_the_type(model):
 
     def gap(expression, key, first, second):
         shared = adata.obs["label"].isin(["type 1"] if key == "batch" else [first, second])
-        means = [expression[shared & (adata.obs[key] == name)].mean(0) for name in (first, second)]
+        means = [expression[shared & (adata.obs[key] == name)].mean() for name in (first, second)]
         return np.log((means[0] + 1) / (means[1] + 1))
 
     raw = adata.to_df().div(adata.to_df().sum(axis=1), axis=0) * 1e4

@@ -97,7 +97,7 @@ def test_a_script_for_the_original_runs_and_ignores_unobserved_values(cells):
     results = []
     for rubbish in (0, 5):
         tables = k / np.maximum(n, 1), k, n
-        cells.layers = dict(
+        cells.layers.update(
             zip(LAYERS, [*(np.where(mask, t, rubbish) for t in tables), mask], strict=True)
         )
         EDDISPLICE.setup_anndata(cells, *LAYERS, batch_key="sample")

@@ -22,7 +22,7 @@ def test_genes_and_moments_are_scvelos(real_data):
         import scanpy as sc
         import scvelo as scv
 
-        adata.layers = {name: adata.layers[name].astype(np.float32) for name in adata.layers}
+        adata.layers = {None: None} | {n: adata.layers[n].astype("f4") for n in adata.layers}
         adata.X = adata.layers["spliced"].copy()
         scv.pp.filter_and_normalize(adata, min_shared_counts=20)
         sc.pp.log1p(adata)
@@ -44,6 +44,7 @@ def test_genes_and_moments_are_scvelos(real_data):
 @pytest.mark.parametrize("form", [sparse.csc_matrix, lambda m: m.toarray().astype(np.float64)])
 def test_storage_and_layer_names_change_nothing(counts, cells, form):
     counts.layers = {
+        None: counts.X,
         "Mature": form(counts.layers["spliced"]),
         "nascent": form(counts.layers["unspliced"]),
     }
@@ -52,7 +53,7 @@ def test_storage_and_layer_names_change_nothing(counts, cells, form):
 
 def test_given_moments_are_scaled_and_chosen_but_not_smoothed(counts, cells):
     given = cells.copy()
-    given.layers = {"Ms": 7 * cells.layers["Ms"] + 1, "Mu": 3 * cells.layers["Mu"]}
+    given.layers = {None: given.X, "Ms": 7 * cells.layers["Ms"] + 1, "Mu": 3 * cells.layers["Mu"]}
     given.layers["Mu"][:, 0] = 1
     again = prepared(given)
     assert again.var_names.tolist() == cells.var_names[1:].tolist()
@@ -75,7 +76,7 @@ def test_new_cells_get_the_training_cells_scale(counts, cells, reference, query)
     forms = {"counts": counts, "moments": moments, "results": cells}
     trained, deeper = prepared(forms[reference]), forms[query][:, ::-1].copy()
     if query != "results":
-        deeper.layers = {name: 3 * values for name, values in deeper.layers.items()}
+        deeper.layers = {None: None} | {name: 3 * values for name, values in deeper.layers.items()}
     again = prepare_like(deeper, trained.var_names, recipe_of(trained), PreparationParams(), 0)
     assert np.abs(again.layers["Ms"] - trained.layers["Ms"]).mean() < 0.005
 

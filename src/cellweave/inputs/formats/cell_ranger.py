@@ -35,7 +35,9 @@ def read_cell_ranger_h5(path: Path) -> AnnData:
 
         genomes = {}
         for group in groups:
-            part = sc.read_10x_h5(path, genome=None if group == "matrix" else group, gex_only=False)
+            part = sc.io.read_10x_h5(
+                path, genome=None if group == "matrix" else group, gex_only=False
+            )
             require_sound(part.X)
             genomes[group] = assemble(as_csr(part.X), part.obs, part.var, {}, {"notes": []})
         return side_by_side(genomes)

@@ -93,7 +93,7 @@ def _declared_shape(path: Path, n_matrices: int) -> tuple[int, int]:
 
 def _counts(path: Path) -> sparse.csr_matrix:
     with reading(path, "a Matrix Market file"), opener(path)(path, "rb") as file:
-        return as_csr(mmread(_WholeLines(file)).T.astype(np.float32))
+        return as_csr(mmread(_WholeLines(file), spmatrix=False).T.astype(np.float32))
 
 
 class _WholeLines:

@@ -5,6 +5,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
+from anndata import OldFormatWarning
+
 from cellweave.errors import InputError
 
 _FROM_R = "Save it from R as h5ad, with anndataR, zellkonverter or sceasy."
@@ -44,7 +46,8 @@ def reading(path: Path, kind: str) -> Iterator[None]:
     """Turn whatever a library raises about a damaged file into one message."""
     try:
         # Old layouts and repeated names only warn, and both are handled.
-        with warnings.catch_warnings(action="ignore"):
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            warnings.simplefilter("ignore", OldFormatWarning)
             yield
     except InputError:
         raise

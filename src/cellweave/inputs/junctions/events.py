@@ -12,6 +12,7 @@ from scipy.sparse.csgraph import connected_components
 from cellweave.errors import InputError, listing
 from cellweave.inputs.junctions.layers import EVENT, ungrouped_counts
 from cellweave.inputs.large.row_chunks import row_chunks
+from cellweave.inputs.large.streamed import columns_of
 from cellweave.inputs.record import RECORD, assemble
 from cellweave.options import Options
 
@@ -58,7 +59,7 @@ def group_into_events(adata: AnnData, filters: JunctionFilters) -> tuple[AnnData
     )
     record = dict(adata.uns.get(RECORD, {}))
     record["notes"] = [*record.get("notes", []), note]
-    kept = counts if keep.all() else counts[:, keep]
+    kept = counts if keep.all() else columns_of(counts, keep)
     dropped = pd.DataFrame({"junction": adata.var_names[~keep], "reason": reasons[~keep]})
     return assemble(kept, adata.obs, var, dict(adata.obsm), record), dropped
 

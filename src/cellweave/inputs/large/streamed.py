@@ -7,10 +7,9 @@ so minibatches are shuffled as in memory, and training gives the same result bit
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
-from anndata._core import views
 from anndata.abc import CSRDataset
 from scipy import sparse
 
@@ -23,9 +22,13 @@ _BLOCK_ROWS = 20_000
 Step = Callable[[sparse.csr_matrix], sparse.csr_matrix]
 
 
+# AnnData takes it for a matrix on disk, though it has no HDF5 or zarr group to offer.
+@CSRDataset.register
 @dataclass(frozen=True, eq=False, repr=False)
-class StreamedCounts(CSRDataset):
-    """Row numbers give a matrix in memory. A mask of rows, or any columns, give more of these."""
+class StreamedCounts:
+    """A mask of rows gives more of these. Any other index gives a matrix, as AnnData expects."""
+
+    format = "csr"
 
     _scratch: Scratch
     # The rows of the scratch file that this view holds, and what is done to each block of them.
@@ -33,7 +36,7 @@ class StreamedCounts(CSRDataset):
     _steps: tuple[Step, ...] = ()
 
     @classmethod
-    def of(cls, blocks: Iterable[sparse.csr_matrix]) -> "StreamedCounts":
+    def of(cls, blocks: Iterable[sparse.csr_matrix]) -> StreamedCounts:
         """``blocks`` are consecutive rows, with sorted entries and no stored zeros."""
         scratch = Scratch(blocks)
         return cls(scratch, np.arange(len(scratch.lengths)))
@@ -53,7 +56,8 @@ class StreamedCounts(CSRDataset):
     def __getitem__(self, index: Any) -> Any:
         if isinstance(index, tuple):
             rows, columns = (part if isinstance(part, slice) else np.ravel(part) for part in index)
-            return replace(self, rows=self.rows[rows]).then(lambda block: block[:, columns])
+            steps = (*self._steps, lambda block: block[:, columns])
+            return replace(self, rows=self.rows[rows], _steps=steps).to_memory()
         if np.asarray(index).dtype == bool:
             return replace(self, rows=self.rows[index])
         block = self._scratch.read(np.atleast_1d(self.rows[index]))
@@ -77,14 +81,10 @@ class StreamedCounts(CSRDataset):
         size = int(np.clip(_BLOCK_ENTRIES / typical, 1, _BLOCK_ROWS))
         return (self[start : start + size] for start in range(0, len(self.rows) or 1, size))
 
-    def then(self, step: Step) -> "StreamedCounts":
+    def then(self, step: Step) -> StreamedCounts:
         view = replace(self, _steps=(*self._steps, step))
         # A few chosen genes will be read often, and are worth a file of their own.
         return view if view.shape[1] > self.shape[1] / 2 else StreamedCounts.of(view.blocks())
-
-    def copy(self) -> "StreamedCounts":
-        """Nothing can change it. AnnData calls this."""
-        return self
 
     def to_memory(self) -> sparse.csr_matrix:
         require_memory(2 * self.nnz * (4 + self.dtype.itemsize), "Holding these counts")
@@ -101,11 +101,7 @@ class StreamedCounts(CSRDataset):
         return np.concatenate(list(parts)) if axis == 1 else sum(parts)
 
 
-# anndata 0.13 asks for a view of X when it is sliced, and has no public way to offer one.
-if hasattr(views, "_as_view_dispatch"):
-    views._as_view_dispatch.register(StreamedCounts, lambda counts, _: counts)
-
-Matrix: TypeAlias = sparse.csr_matrix | StreamedCounts
+type Matrix = sparse.csr_matrix | StreamedCounts
 
 
 def blocks_of(matrix: Matrix) -> Iterator[sparse.csr_matrix]:
@@ -115,3 +111,8 @@ def blocks_of(matrix: Matrix) -> Iterator[sparse.csr_matrix]:
 def blockwise(matrix: Matrix, step: Step) -> Matrix:
     """``step(matrix)``, for a step that treats each row alone."""
     return matrix.then(step) if isinstance(matrix, StreamedCounts) else step(matrix)
+
+
+def columns_of(matrix: Matrix, columns: np.ndarray | slice) -> Matrix:
+    """``matrix[:, columns]``, without loading counts that are streamed."""
+    return blockwise(matrix, lambda block: block[:, columns])

@@ -78,7 +78,7 @@ def sections(cells: Arrays, markers: pd.DataFrame, seed: int, *, plots: bool) ->
     groups = {key: title for key, title in _GROUPS.items() if (cells[key] != UNLABELLED).any()}
     best = markers.groupby("cluster")["symbol"].agg(lambda s: ", ".join(s[:_SHOWN_MARKERS]))
     clusters = _losses(cells, "clusters")
-    clusters["Marker genes"] = clusters["Cluster"].map(best).fillna("")
+    clusters["Marker genes"] = [best.get(name, "") for name in clusters["Cluster"]]
     about = (
         "Markers are ranked among kept cells, against every other cluster; markers.csv has more."
     )

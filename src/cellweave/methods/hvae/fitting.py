@@ -122,7 +122,7 @@ def _move_prior_to_clusters(
     n_components = module.latent_prior.logits.shape[1]
     if not np.isfinite(mean).all() or len(np.unique(mean, axis=0)) < n_components:
         return
-    with warnings.catch_warnings(action="ignore"):  # an empty cluster is harmless
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # of empty clusters
         centres, members = kmeans2(mean, n_components, iter=15, minit="++", seed=rng)
     variance = (np.square(mean - centres[members]) + np.exp(log_variance)).mean(0)
     tally = np.zeros((module.n_batches, n_components))

@@ -27,7 +27,7 @@ class MarkerLoss:
         self._params = params
         self._batches = batches
         self._cross_batch = params.gene_contrastive_cross_batch_only and batches.max() > 0
-        values = counts[:, markers].tocsr()
+        values = counts[:, markers]
         if not params.is_published:
             totals = np.asarray(counts.sum(axis=1)).ravel()
             values.data *= np.repeat(1e4 / np.maximum(totals, 1), np.diff(values.indptr))

@@ -13,6 +13,7 @@ from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import is_gene
 from cellweave.inputs.dispersions import cell_ranger_dispersions, seurat_dispersions
 from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names, log_normalised
+from cellweave.inputs.large.streamed import columns_of
 from cellweave.inputs.markers import MarkerPanel, match_markers
 from cellweave.inputs.record import RECORD, assemble, batches_of, notes_of
 from cellweave.methods.preprocess.params import PreprocessParams
@@ -85,7 +86,7 @@ def _variability_by_batch(
     for column, rows in enumerate(groups):
         batch = counts[rows[:: -(-len(rows) // _MAX_BATCH_CELLS)]]
         detected = cells_per_gene(batch) > 0
-        batch = log_normalised(batch, cell_totals(batch))[:, detected]
+        batch = columns_of(log_normalised(batch, cell_totals(batch)), detected)
         try:
             scores[detected, column] = cell_ranger_dispersions(batch)
         except ValueError:  # its quantile bins coincide when many genes have the same mean

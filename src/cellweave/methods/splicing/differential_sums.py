@@ -48,7 +48,7 @@ def group_sums(
     bands = blocks // math.ceil(math.sqrt(blocks.max() + 1))
     for band in np.unique(bands[wanted]):
         junctions = np.flatnonzero(wanted & (bands == band))
-        reads = counts[:, junctions].tocsr()
+        reads = counts[:, junctions]
         for block in np.unique(blocks[junctions]):
             own = blocks[junctions] == block
             yield from _block_sums(reads[:, own], events, groups, junctions[own])
@@ -62,7 +62,7 @@ def _block_sums(
     event = np.unique(events[junctions], return_inverse=True)[1]
     reads = counts[labelled].astype(np.float64)
     reads.eliminate_zeros()
-    in_event = _members(event, event.max() + 1)
+    in_event = _members(event, int(event.max()) + 1)
     reads = reads.T.tocsr()
     reads.sum_duplicates()
     totals = in_event @ reads

@@ -13,6 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from cellweave.graph.maps import principal_components, sample_rows
 from cellweave.inputs.columns import UNLABELLED, find_column, read_batches
 from cellweave.inputs.junctions.layers import EVENT
+from cellweave.inputs.large.streamed import columns_of
 from cellweave.inputs.record import RECORD, assemble
 from cellweave.methods.splicing.model import EDDISPLICE
 from cellweave.methods.splicing.pairs import Pairs
@@ -55,7 +56,7 @@ def most_variable_events(cells: AnnData) -> AnnData:
     squares = np.asarray(centred_psi(cells)[0].power(2).sum(0)).ravel()
     events = pd.factorize(cells.var[EVENT])[0]
     kept = np.isin(events, np.argsort(-np.bincount(events, squares), kind="stable")[:TESTED_EVENTS])
-    return assemble(cells.X[:, kept], cells.obs, cells.var[kept], {}, {})
+    return assemble(columns_of(cells.X, kept), cells.obs, cells.var[kept], {}, {})
 
 
 def hide_events(cells: AnnData, seed: int) -> tuple[AnnData, AnnData]:

@@ -93,7 +93,8 @@ def _logistic_regression(training: AnnData, test: AnnData, genes: list[str], see
         depths = cells.obs["qc_counts"].to_numpy()[rows]
         return log_normalised(counts_of(cells.X[rows], cells.var, genes), depths)
 
-    with warnings.catch_warnings(action="ignore"):  # stopping short costs a baseline little
+    # Stopping short costs a baseline little.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
         regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=200)
         regression.fit(expression(training, sample), labels[sample])
     parts = chunks(np.arange(test.n_obs), _BASELINE_CELLS)

@@ -34,7 +34,7 @@ def score_kmeans(
         for members in rows_by_group(clusters):
             # The cells are shuffled, so a cluster's first are a random draw.
             names, votes = np.unique(labels[members[:_LOOKED_AT]], return_counts=True)
-            pseudo[members], used = names[votes.argmax()], used + votes.sum()
+            pseudo[members], used = names[votes.argmax()], used + int(votes.sum())
         voter = KNeighborsClassifier(min(_NEIGHBOURS, len(labels))).fit(embedding, pseudo)
         predicted = voter.predict(test_embedding)
         rows.append(

@@ -25,6 +25,7 @@ from cellweave.inputs.contrasts import contrast_groups
 from cellweave.inputs.counts import find_counts
 from cellweave.inputs.gene_matching import AlignedCounts, align_genes
 from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names
+from cellweave.inputs.large.streamed import columns_of
 from cellweave.methods.supervised.calibration import Calibration, calibrate
 from cellweave.methods.supervised.fitting import fit_simclr
 from cellweave.methods.supervised.inference import embed, infer
@@ -144,7 +145,8 @@ class SimCLR(Model):
             known, held_codes = np.unique(codes[held], return_inverse=True)
             known = np.where(np.isin(known, codes[~held]), known, -1)
             present = np.zeros(len(trial.genes), bool)
-            seen = infer(trial.module, counts[held][:, trial.genes], held_codes, known, present)
+            held_counts = columns_of(counts[held], trial.genes)
+            seen = infer(trial.module, held_counts, held_codes, known, present)
             calibration = calibrate(seen.logits, seen.novelty, classes[held])
             seconds = trial.outcome.seconds
         self.module, chosen, outcome = self._fit(counts, classes, codes, len(names), target)
@@ -239,7 +241,8 @@ class SimCLR(Model):
     ) -> _Fit:
         genes = _telling_genes(counts, classes, self.params.genes_per_type)
         module = self._module_for(len(genes), classes.max() + 1, n_batches).to(device)
-        outcome = fit_simclr(module, counts[:, genes], classes, batches, self._description["seed"])
+        chosen = columns_of(counts, genes)
+        outcome = fit_simclr(module, chosen, classes, batches, self._description["seed"])
         return _Fit(module, genes, outcome)
 
 

@@ -19,7 +19,7 @@ class Scale(NamedTuple):
     span: np.ndarray
 
     @classmethod
-    def of(cls, values: np.ndarray) -> "Scale":
+    def of(cls, values: np.ndarray) -> Scale:
         return cls(values.min(0), np.ptp(values, axis=0))
 
     def apply(self, values: np.ndarray) -> np.ndarray:

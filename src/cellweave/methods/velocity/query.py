@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pandas as pd
@@ -23,7 +23,7 @@ from cellweave.training.minibatches import chosen_rows
 
 Rows = Sequence[int] | np.ndarray | None
 Genes = Sequence[str] | None
-Table: TypeAlias = pd.DataFrame | np.ndarray
+type Table = pd.DataFrame | np.ndarray
 
 
 @dataclass(frozen=True)
