@@ -13,9 +13,9 @@ from cellweave.nn.mixture import Gaussian
 from cellweave.training.minibatches import chunks
 
 _ENCODED_CELLS = 1024
-# Draws × cells × genes at a time: what stays in a CPU's cache, and what fills a GPU.
-_VALUES = {"cpu": 2**17}
-_ACCELERATOR_VALUES = 2**23
+# Draws × cells × genes at a time: what stays in a CPU's cache. It takes many such to fill a GPU.
+_VALUES = 2**17
+_ACCELERATOR_BLOCKS = 64
 
 
 class Draws(NamedTuple):
@@ -57,13 +57,15 @@ def draw(
     only_dimension: int | None = None,
 ) -> Iterator[Draws]:
     module, start = table.module, 0
-    values = _VALUES.get(module.device.type, _ACCELERATOR_VALUES)
-    size = max(1, values // (n_samples * len(table.columns)))
-    for part in chunks(rows, max(size, _ENCODED_CELLS)):
+    block = max(1, _VALUES // (n_samples * len(table.columns)))
+    size = block * (1 if module.device.type == "cpu" else _ACCELERATOR_BLOCKS)
+    for part in chunks(rows, max(block, _ENCODED_CELLS)):
         moments = table[part]
         pieces = (tensor.split(size) for tensor in (moments, *module.encode(moments)))
         for observed, *posterior in zip(*pieces, strict=True):
-            noise = torch.randn(n_samples, *posterior[0].shape, generator=generator)
+            # Block by block, so that a cell gets the same draws on every device.
+            shapes = [(n_samples, *means.shape) for means in posterior[0].split(block)]
+            noise = torch.cat([torch.randn(shape, generator=generator) for shape in shapes], 1)
             z = Gaussian(*posterior).at(noise.to(module.device))
             places, start = slice(start, start + len(observed)), start + len(observed)
             yield Draws(places, table, observed, module.decode(z, only_dimension))
