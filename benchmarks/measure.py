@@ -7,7 +7,6 @@ from typing import Any
 
 import anndata as ad
 import numpy as np
-from scib_metrics.benchmark import Benchmarker
 
 from benchmarks import cases, peers
 from benchmarks.kept import Result
@@ -54,6 +53,8 @@ def peer(name: str, case: str, seed: int) -> Result:
 
 
 def score(case: str, adata: ad.AnnData, embedding: np.ndarray) -> Result:
+    from scib_metrics.benchmark import Benchmarker
+
     adata.obsm["embedding"] = embedding
     logging.getLogger("scib_metrics").setLevel(logging.ERROR)
     with warnings.catch_warnings(action="ignore"):
