@@ -64,7 +64,7 @@ def drawn(number: int) -> ad.AnnData:
 
 def _source(name: str) -> ad.AnnData:
     cells = cases.load(name, 0)
-    counts = cells.layers["spliced"] if "spliced" in cells.layers else cells.X
+    counts = cells.layers.get("spliced", cells.X)
     obs = cells.obs.filter(["batch", "label"]).astype(str)
     return ad.AnnData(counts, obs, cells.var[[]])
 
@@ -102,4 +102,6 @@ def _with_effect(cells: ad.AnnData, least: float, rng: np.random.Generator) -> a
 
 
 def _without(cells: ad.AnnData, is_absent: Callable[[str, str], bool]) -> ad.AnnData:
-    return cells[~np.array(list(map(is_absent, cells.obs["batch"], cells.obs["label"])))].copy()
+    return cells[
+        ~np.array(list(map(is_absent, cells.obs["batch"], cells.obs["label"], strict=True)))
+    ].copy()

@@ -18,6 +18,7 @@ from scipy import sparse
 
 from cellweave.methods.hvae.fitting import plan_hvae
 from cellweave.methods.hvae.module import HVAEModule
+from cellweave.methods.hvae.sharing import Pulls
 from cellweave.methods.splicing.fitting import plan_eddisplice, start_from_data
 from cellweave.methods.splicing.module import SplicingModule
 from cellweave.methods.splicing.reads import Reads
@@ -66,7 +67,10 @@ def hvae(params: Any, n_cells: int, n_genes: int, device: torch.device) -> Plan:
     markers = np.arange(min(60, n_genes))
     module = HVAEModule(n_genes, _GROUPS, len(markers), params)
     module.start_from_data(counts, batches)
-    return plan_hvae(module.to(device), counts, batches, markers, params, 0)
+    # The batches are halved, and each half again. All their states are shared.
+    sides = np.array([[1, 1, 0], [1, -1, 0], [-1, 0, 1], [-1, 0, -1]], np.float32)
+    pulls = Pulls(batches, sides, np.ones(3, np.float32)) if params.alignment == "tested" else None
+    return plan_hvae(module.to(device), counts, batches, markers, params, 0, pulls)
 
 
 def supervised(params: Any, n_cells: int, n_genes: int, device: torch.device) -> Plan:

@@ -2,8 +2,8 @@
 cleanup:
   source: hvae       # or supervised, splice_vae, hvae_predict, supervised_predict
   labels: false      # true, or an obs column's name, to use labels in place of clusters
-  n_neighbors: null  # of the graph, the cell itself counted; a tenth of the cells, 5 to 50, if null
-  resolution: 0.5    # of Leiden; higher gives more clusters
+  resolution: null   # of plain Leiden, where higher gives more clusters; if null, evidence chooses
+  n_neighbors: null  # of the graph, the cell itself counted; if null, 15, or 50 for plain Leiden
   flavor: igraph     # or leidenalg
   n_iterations: 2    # of Leiden; to convergence if null
   radius: null       # of a plain vote in the standardised t-SNE map; adaptive if null

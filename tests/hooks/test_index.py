@@ -5,7 +5,8 @@ import pytest
 from cellweave.hooks import index
 from cellweave.hooks.output_folder import locked, staged_results
 from cellweave.hooks.provenance import Provenance
-from cellweave.report.page import Verdict, render_page
+from cellweave.report.page import render_page
+from cellweave.report.verdict import Verdict
 
 MARKUP = "<img src=x> & 'more'"
 
@@ -17,7 +18,7 @@ def publish(output, names, headline="Fine.", source="a"):
     }
     with locked(output), staged_results(output, planned, overwrite=True) as staging:
         for name in names:
-            page = render_page(name, source, Verdict("mixed", headline, f"Of\n{name}."), [])
+            page = render_page(name, source, Verdict("care", headline, f"Of\n{name}."), [])
             (staging / name).mkdir(parents=True)
             (staging / name / "report.html").write_text(page, encoding="utf-8")
 

@@ -22,6 +22,7 @@ from cellweave.datasets.results import (
 from cellweave.errors import CellweaveError, DivergenceError
 from cellweave.hooks.mlflow_store import open_experiment
 from cellweave.project import STORE, tracking_uri
+from cellweave.report.verdict import severity
 
 logger = logging.getLogger(__name__)
 
@@ -71,6 +72,7 @@ def tracked_run(
 class _Run:
     def __init__(self, project: Path, name: str, params: dict[str, Any]) -> None:
         self.started = time.perf_counter()
+        self._grade = "good"
         self._marker: Path | None = None
         self.client, experiment_id = open_experiment(tracking_uri(project))
         self.id = self.client.create_run(experiment_id, run_name=name).info.run_id
@@ -109,7 +111,10 @@ class _Run:
 
     def log_result(self, dataset: ResultDataset) -> None:
         if isinstance(dataset, MetricsDataset):
-            self._log_values({dataset.pipeline: dataset.load()})
+            metrics = dataset.load()
+            # The run's own grade is that of its worst pipeline.
+            self._grade = max(self._grade, metrics["grade"], key=severity)
+            self._log_values({dataset.pipeline: metrics, "grade": self._grade})
         if isinstance(dataset, HistoryDataset):
             curves = dataset.load().set_index("step").stack().dropna().items()
             self._log_metrics((f"{dataset.pipeline}.curves.{k}", v, s) for (s, k), v in curves)

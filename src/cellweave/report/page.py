@@ -2,7 +2,7 @@
 
 import logging
 from dataclasses import dataclass, field
-from typing import Any, Literal
+from typing import Any
 
 import pandas as pd
 from jinja2 import Environment, PackageLoader
@@ -10,17 +10,11 @@ from plotly.graph_objects import Figure
 from plotly.offline import get_plotlyjs
 
 from cellweave.report.figures import training_curves
+from cellweave.report.verdict import Verdict
 
 logger = logging.getLogger(__name__)
 
 TEMPLATES = Environment(loader=PackageLoader("cellweave.report", "."), autoescape=True)
-
-
-@dataclass(frozen=True)
-class Verdict:
-    outcome: Literal["good", "mixed", "bad"]
-    headline: str
-    detail: str
 
 
 @dataclass(frozen=True)

@@ -5,17 +5,19 @@ import re
 from html import unescape
 from typing import Any
 
-from cellweave.report.page import Verdict
+from cellweave.report.verdict import Verdict
 
 _VERDICT = re.compile(
-    r'<div class="verdict (good|mixed|bad)">\s*<strong>(.*?)</strong>\s*<p>(.*?)</p>', re.DOTALL
+    r'<div class="verdict (good|care|mixed|bad)">\s*<strong>(.*?)</strong>\s*<p>(.*?)</p>',
+    re.DOTALL,
 )
 _FIGURE = re.compile(r'Plotly\.newPlot\(\s*"[\w-]+",\s*')
 
 
 def verdict_of(page: str) -> Verdict | None:
     found: Any = _VERDICT.search(page)
-    return found and Verdict(found[1], unescape(found[2]), unescape(found[3]))
+    # Stored reports may call the middle grade "mixed".
+    return found and Verdict(found[1].replace("mixed", "care"), *map(unescape, found.groups()[1:]))
 
 
 def first_figure(page: str) -> dict[str, Any]:

@@ -102,3 +102,12 @@ def domain_aware(
             ]
             epoch += map(np.unique, np.hstack(draws))
         yield from (epoch[number] for number in rng.permutation(len(epoch)))
+
+
+def sample_of_each(groups: np.ndarray, size: int, rng: np.random.Generator) -> np.ndarray:
+    """Sorted rows: an equal share of ``size`` from each group, but 50 at least, or all it has."""
+    order = rng.permutation(len(groups))
+    order = order[np.argsort(groups[order], kind="stable")]
+    sizes = np.bincount(groups)
+    ranks = np.arange(len(groups)) - np.repeat(sizes.cumsum() - sizes, sizes)
+    return np.sort(order[ranks < max(50, size // len(sizes))])

@@ -1,4 +1,4 @@
-"""Fused Adam with clipping.
+"""Fused Adam with clipping, and Muon for chosen matrices.
 
 This calls torch's functional Adam because its optimiser classes import the compiler, which takes
 as long as a small fit.
@@ -23,6 +23,8 @@ class Group:
     weights: Sequence[nn.Parameter]
     rate: float
     weight_decay: float
+    # Muon moves a matrix as far in its faint directions as in its strong ones.
+    is_muon: bool = False
 
 
 class Adam:
@@ -63,6 +65,11 @@ class Adam:
         for group in self.groups:
             used = [(w, w.grad, *self._state[w]) for w in group.weights if w.grad is not None]
             weights, gradients, means, squares, steps = map(list, zip(*used, strict=True))
+            if group.is_muon:
+                for matrix, gradient, mean in zip(weights, gradients, means, strict=True):
+                    ahead = gradient.lerp_(mean.lerp_(gradient, 0.1), 0.9)
+                    matrix.sub_(orthogonalised(ahead).mul_(group.rate * rate_factor))
+                continue
             adam(
                 weights,
                 gradients,
@@ -86,3 +93,20 @@ class Adam:
     def clear_gradients(self) -> None:
         for weights in self._state:
             weights.grad = None
+
+
+def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
+    """``matrix`` with its singular values made about equal, at the size of a step of Adam's.
+
+    Newton-Schulz steps run on the small Gram matrix. torch's own Muon runs them on the whole one
+    in bfloat16, which is slow on a CPU.
+    """
+    if matrix.shape[0] > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    gram = matrix @ matrix.T
+    scale = gram.norm() + 1e-20
+    gram, total = gram / scale, (identity := torch.eye(len(gram), device=gram.device))
+    for _ in range(4):
+        step = torch.addmm(3.4445 * identity - 4.7750 * gram, gram, gram, alpha=2.0315)
+        total, gram = step @ total, step @ gram @ step
+    return (total * (0.2 * matrix.shape[1] ** 0.5 / scale.sqrt())) @ matrix

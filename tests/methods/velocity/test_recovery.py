@@ -57,7 +57,7 @@ def test_planted_velocity_and_time_are_recovered(analyse, options, least):
 def test_mostly_repressed_genes_point_forwards_or_are_doubted(analyse):
     model, cells = analyse(simulate_velocity(500, 100, repressed_share=0.8, seed=5))
     is_forwards = spearmanr(cells.obs["latent_time"], cells.obs["true_time"])[0] > 0.8
-    assert is_forwards or verdict_on(model, cells).outcome != "good"
+    assert is_forwards or verdict_on(model, cells).grade != "good"
 
 
 def test_swapped_layers_are_doubted(analyse):
@@ -68,7 +68,7 @@ def test_swapped_layers_are_doubted(analyse):
 
 
 def test_a_steady_state_is_not_trusted(analyse):
-    assert verdict_on(*analyse(simulate_velocity(600, 80, is_steady=True, seed=5))).outcome == "bad"
+    assert verdict_on(*analyse(simulate_velocity(600, 80, is_steady=True, seed=5))).grade == "bad"
 
 
 def test_shuffled_cells_are_not_trusted(analyse):
@@ -76,25 +76,25 @@ def test_shuffled_cells_are_not_trusted(analyse):
     for name in ("spliced", "unspliced"):
         adata.layers[name] = rng.permuted(adata.layers[name].toarray(), axis=0)
     keep_genes = VelocityParams(min_correlation=-1, n_samples=10)
-    assert verdict_on(*analyse(adata, keep_genes)).outcome == "bad"
+    assert verdict_on(*analyse(adata, keep_genes)).grade == "bad"
 
 
 def test_the_pancreas_is_trusted_and_runs_forwards(analyse, real_data):
     model, cells = analyse(real_data("pancreas_velocity"))
-    assert verdict_on(model, cells).outcome == "good"
+    assert verdict_on(model, cells).grade == "good"
     times = cells.obs.groupby("label", observed=True)["latent_time"].median()
     assert times[["Ductal", "Ngn3 high EP", "Beta"]].is_monotonic_increasing
 
 
 @pytest.mark.parametrize(
     "scores, outcome",
-    [([0.5, 0.4, np.nan], "good"), ([0.5, 0.4, -0.1], "mixed"), ([-0.5, -0.4, 0.1], "bad")],
+    [([0.5, 0.4, np.nan], "good"), ([0.5, 0.4, -0.1], "care"), ([-0.5, -0.4, 0.1], "bad")],
 )
 def test_known_transitions_overrule_the_checks(scores, outcome):
     table = pd.DataFrame({"source": list("abc"), "target": "z", "map": scores, "space": scores})
     table["steady_state_space"] = 0.1
     passing = {name: check.passes_from for name, check in CHECKS.items()}
-    assert judge(passing, table).outcome == outcome
+    assert judge(passing, table).grade == outcome
 
 
 @pytest.mark.parametrize(

@@ -1,25 +1,28 @@
 """From an embedding to clusters, a map, confidences and the cells to keep."""
 
 import logging
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse
 
 from cellweave.errors import InputError
 from cellweave.graph.clusters import umap_weights
 from cellweave.graph.leiden import leiden
 from cellweave.graph.maps import MAP_NEIGHBOURS, extended_map, leaders, tsne_map
-from cellweave.graph.neighbours import find_neighbours
+from cellweave.graph.neighbours import Neighbours, find_neighbours
 from cellweave.inputs.columns import ONLY_BATCH, UNLABELLED, without_unknown
+from cellweave.inputs.large.streamed import Matrix
 from cellweave.methods.cleanup.blending import blendable
 from cellweave.methods.cleanup.confidence import (
     adaptive_confidence,
     fixed_radius_confidence,
     thresholds,
 )
+from cellweave.methods.cleanup.evidence import weigh
 from cellweave.methods.cleanup.params import CleanupParams
+from cellweave.methods.cleanup.splitting import Splitter
 
 logger = logging.getLogger(__name__)
 
@@ -27,6 +30,8 @@ MIN_CELLS = 10
 # Beyond this, a random sample is clustered and mapped, and the rest follow their neighbours in it.
 MOST_FITTED = 50_000
 _FOLLOWED = 5
+# Leiden's resolution where there are no counts to test clusters on.
+_UNTESTED = 0.5
 
 
 class Cleaned(NamedTuple):
@@ -34,6 +39,11 @@ class Cleaned(NamedTuple):
     confidence: np.ndarray
     tsne: np.ndarray
     kept: np.ndarray
+    # Where evidence chose the clusters: a finer level, and the groups that gaps set apart.
+    fine_clusters: np.ndarray | None = None
+    coarse_clusters: np.ndarray | None = None
+    # Where there are counts to tell: whether a cell's cluster differs from its neighbours.
+    supported: np.ndarray | None = None
 
 
 def clean(
@@ -42,48 +52,78 @@ def clean(
     seed: int,
     *,
     labels: np.ndarray | None = None,
-    counts: sparse.csr_matrix | None = None,
+    counts: Matrix | None = None,
     batches: np.ndarray | None = None,
 ) -> Cleaned:
-    """``labels`` take the place of clusters. ``counts`` protect rare types from the filter."""
+    """``labels`` take the place of clusters. ``counts`` test clusters and protect rare types."""
     if len(embedding) < MIN_CELLS:
         raise InputError(f"cleanup needs {MIN_CELLS} cells or more, not {len(embedding)}.")
     if bad := np.count_nonzero(~np.isfinite(embedding).all(1)):
         raise InputError(f"The embedding of {bad:,} cells is not finite.")
     rng = np.random.default_rng(seed)
     points = (embedding - embedding.mean(0, dtype=np.float64)).astype(np.float32)
-    given = None if labels is None else _completed(without_unknown(labels), points)
+    batches = np.full(len(points), ONLY_BATCH) if batches is None else batches
     logger.info("Clustering and mapping %s cells.", f"{len(points):,}")
-    found, tsne = _clusters_and_map(points, params, seed, rng, cluster=given is None)
-    clusters = found.astype(str) if given is None else given
-    codes = np.unique(clusters, return_inverse=True)[1]
+    fitted = np.sort(rng.permutation(len(points))[:MOST_FITTED])
+    # One search serves clusters and map.
+    neighbours = find_neighbours(points[fitted], max((params.n_neighbors or 1) - 1, MAP_NEIGHBOURS))
+    followed = leaders(points, fitted)
+    tsne = extended_map(tsne_map(points[fitted], seed, neighbours), followed)
+    tsne = (tsne - tsne.mean(0)) / np.maximum(tsne.std(0), 1e-12)
+
+    if labels is None:
+        found = _cluster(points, fitted, neighbours, counts, batches, params, seed)
+        # Each cell takes all its levels from one neighbour, so that they stay nested.
+        leader = followed[np.arange(len(points)), _commonest(found["clusters"][followed])]
+        found = {name: values[leader] for name, values in found.items()}
+    else:
+        found = {"clusters": _completed(without_unknown(labels), points)}
+    codes = np.unique(found["clusters"], return_inverse=True)[1]
 
     if params.radius is not None:
         confidence = fixed_radius_confidence(tsne, codes, params.radius, rng)
     else:
-        batches = np.full(len(points), ONLY_BATCH) if batches is None else batches
         trust = np.ones(len(points)) if counts is None else blendable(counts, codes, batches)
-        confidence = adaptive_confidence(points, codes, trust, rng)
+        # A cell at a cut through a continuum belongs where it is.
+        groups = np.unique(found.get("coarse_clusters", codes), return_inverse=True)[1]
+        confidence = adaptive_confidence(points, groups, trust, rng)
     limits = params.model_dump(include={"cluster_min", "quantil", "quantil_max"})
-    return Cleaned(
-        clusters, confidence, tsne, confidence >= thresholds(confidence, codes, **limits)
+    kept = confidence >= thresholds(confidence, codes, **limits)
+    return Cleaned(confidence=confidence, tsne=tsne, kept=kept, **found)
+
+
+def _cluster(
+    points: np.ndarray,
+    fitted: np.ndarray,
+    neighbours: Neighbours,
+    counts: Matrix | None,
+    batches: np.ndarray,
+    params: CleanupParams,
+    seed: int,
+) -> dict[str, np.ndarray]:
+    """The fields of ``Cleaned`` that describe clusters, for the ``fitted`` points."""
+    is_plain = counts is None or params.resolution is not None
+    usual = int(np.clip(len(points) // 10, 5, 50 if is_plain else 15))
+    # As in scanpy, n_neighbors counts the cell itself.
+    weights = umap_weights(neighbours.nearest((params.n_neighbors or usual) - 1))
+    cut = partial(leiden, flavor=params.flavor, n_iterations=params.n_iterations, seed=seed)
+    if counts is None:
+        return {"clusters": cut(weights, resolution=params.resolution or _UNTESTED).astype(str)}
+    rng, codes = np.random.default_rng(seed), pd.factorize(batches)[0]
+    splitter = Splitter(
+        points[fitted], weights, lambda a, b: weigh(counts, codes, fitted[a], fitted[b], rng)
     )
-
-
-def _clusters_and_map(
-    points: np.ndarray, params: CleanupParams, seed: int, rng: np.random.Generator, *, cluster: bool
-) -> tuple[np.ndarray, np.ndarray]:
-    fitted = np.sort(rng.permutation(len(points))[:MOST_FITTED])
-    # As in scanpy, n_neighbors counts the cell itself. One search serves clusters and map.
-    k = (params.n_neighbors or int(np.clip(len(points) // 10, 5, 50))) - 1
-    neighbours = find_neighbours(points[fitted], max(k, MAP_NEIGHBOURS))
-    followed, clusters = leaders(points, fitted), np.zeros(len(points), int)
-    tsne = extended_map(tsne_map(points[fitted], seed, neighbours), followed)
-    if cluster:
-        options = params.model_dump(include={"resolution", "flavor", "n_iterations"})
-        found = leiden(umap_weights(neighbours.nearest(k)), seed=seed, **options)
-        clusters = _most_common(found[followed])
-    return clusters, (tsne - tsne.mean(0)) / np.maximum(tsne.std(0), 1e-12)
+    if params.resolution is not None:
+        clusters = cut(weights, resolution=params.resolution)
+        supported = splitter.supported(clusters)[clusters]
+        return {"clusters": clusters.astype(str), "supported": supported}
+    levels = splitter.levels(partial(cut, resolution=1))
+    return {
+        "clusters": levels.default.astype(str),
+        "fine_clusters": levels.fine.astype(str),
+        "coarse_clusters": levels.coarse.astype(str),
+        "supported": np.ones(len(fitted), bool),
+    }
 
 
 def _completed(labels: np.ndarray, points: np.ndarray) -> np.ndarray:
@@ -98,11 +138,10 @@ def _completed(labels: np.ndarray, points: np.ndarray) -> np.ndarray:
     if not known.all():
         codes, names = pd.factorize(labels[known])
         nearest = find_neighbours(points[known], _FOLLOWED, points[~known]).indices
-        completed[~known] = names[_most_common(codes[nearest])]
+        completed[~known] = names[codes[nearest[range(len(nearest)), _commonest(codes[nearest])]]]
     return completed
 
 
-def _most_common(votes: np.ndarray) -> np.ndarray:
-    """Each row's commonest value; the earliest of them in a tie."""
-    support = (votes[:, :, None] == votes[:, None]).sum(2)
-    return votes[np.arange(len(votes)), support.argmax(1)]
+def _commonest(votes: np.ndarray) -> np.ndarray:
+    """The place of each row's commonest value; the earliest of them in a tie."""
+    return (votes[:, :, None] == votes[:, None]).sum(2).argmax(1)

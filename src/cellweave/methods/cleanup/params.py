@@ -13,7 +13,7 @@ class CleanupParams(Options):
     source: Source = "hvae"
     labels: bool | str = Field(default=False, union_mode="left_to_right")
     n_neighbors: int | None = Field(default=None, ge=2, le=500)
-    resolution: float = Field(default=0.5, gt=0, le=100)
+    resolution: float | None = Field(default=None, gt=0, le=100)
     flavor: Literal["igraph", "leidenalg"] = "igraph"
     n_iterations: int | None = Field(default=2, ge=1, le=1000)
     radius: float | None = Field(default=None, gt=0)

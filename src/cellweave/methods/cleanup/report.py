@@ -1,5 +1,6 @@
 """The report of ``cleanup``."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
@@ -10,12 +11,14 @@ from cellweave.graph.maps import sample_rows
 from cellweave.inputs.columns import UNLABELLED
 from cellweave.inputs.record import Arrays
 from cellweave.report.figures import maps_by_group, maps_by_value, with_names
-from cellweave.report.page import Section, Verdict
+from cellweave.report.page import Section
+from cellweave.report.verdict import Grade, Verdict, worst
 
 _SHOWN_CELLS = 6000
 _SHOWN_MARKERS = 8
 _HEAVY_LOSS = 0.2
 _GUTTED = 0.5
+_NEARLY_ALL = 0.9
 _GROUPS = {"clusters": "Cluster", "batches": "Batch", "labels": "Label"}
 
 
@@ -28,6 +31,11 @@ def summarise(cells: Arrays, *, by_labels: bool) -> dict[str, Any]:
         "clusters": len(np.unique(cells["clusters"])),
         "mean_confidence": float(cells["confidence"].mean()),
     }
+    if "coarse_clusters" in cells:
+        summary |= {key: len(np.unique(cells[key])) for key in ("coarse_clusters", "fine_clusters")}
+        spanning = summary["fine_clusters"] > 1 and (cells["coarse_clusters"] == "0").mean()
+        summary["continuum"] = bool(spanning >= _NEARLY_ALL)
+    summary["by_labels"] = by_labels
     labelled = cells["labels"] != UNLABELLED
     if labelled.any() and not by_labels:
         odd = disagrees(cells["labels"][labelled], cells["clusters"][labelled])
@@ -44,6 +52,31 @@ def disagrees(labels: np.ndarray, clusters: np.ndarray) -> np.ndarray:
 
 
 def judge(cells: Arrays, summary: dict[str, Any]) -> Verdict:
+    findings = [_judge_filter(cells, summary)]
+    return worst(
+        findings if summary["by_labels"] else [*_judge_clusters(cells, summary), *findings]
+    )
+
+
+def _judge_clusters(cells: Arrays, summary: dict[str, Any]) -> Iterator[Verdict]:
+    if "supported" not in cells:
+        advice = "There are no gene counts to test them on, and Leiden finds clusters in noise too."
+        yield Verdict("care", "The clusters are not tested.", advice)
+    elif len(weak := pd.unique(cells["clusters"][~cells["supported"]])):
+        advice = (
+            f"Held-out genes do not tell cluster {listing(weak, 6)} from a neighbour. Leave "
+            "cleanup.resolution unset, and the evidence chooses the clusters."
+        )
+        grade: Grade = "care" if cells["supported"].any() else "bad"
+        yield Verdict(grade, "Some clusters may be noise.", advice, f"cluster {weak[0]}")
+    elif summary.get("continuum"):
+        advice = "No gap parts them. Clusters are stretches of it, and their borders are arbitrary."
+        yield Verdict("care", "The cells form a continuum, not distinct types.", advice)
+    elif summary["clusters"] == 1:
+        yield Verdict("good", "The cells are one population.", "No split of them holds.")
+
+
+def _judge_filter(cells: Arrays, summary: dict[str, Any]) -> Verdict:
     dropped = summary["cells"] - summary["kept"]
     detail = f"{summary['kept']:,} of {summary['cells']:,} cells are kept, and {dropped:,} dropped."
     if not dropped:
@@ -65,12 +98,13 @@ def judge(cells: Arrays, summary: dict[str, Any]) -> Verdict:
                 f"{title} {listing(gutted, 4)} lost most of its cells. They may be doublets, or "
                 "a real state between two types: look at them before you use the filter."
             )
-            return Verdict("mixed", "The filter removes most of a group.", f"{detail} {advice}")
+            headline, group = "The filter removes most of a group.", f"{title.lower()} {gutted[0]}"
+            return Verdict("care", headline, f"{detail} {advice}", group)
     if dropped > _HEAVY_LOSS * summary["cells"]:
-        advice = "The cells may form a continuum. Lower cleanup.resolution, or keep them all."
-        return Verdict("mixed", "Many cells lie between clusters.", f"{detail} {advice}")
+        advice = "The cells may form a continuum. Use fewer clusters, or keep all the cells."
+        return Verdict("care", "Many cells lie between clusters.", f"{detail} {advice}")
     if comparable and kept_odd > 0 and dropped_odd <= kept_odd:
-        return Verdict("mixed", "This did not help: the clusters are no purer by label.", detail)
+        return Verdict("care", "This did not help: the clusters are no purer by label.", detail)
     return Verdict("good", f"The {summary['clusters']} clusters are cleaned.", detail)
 
 
@@ -82,8 +116,21 @@ def sections(cells: Arrays, markers: pd.DataFrame, seed: int, *, plots: bool) ->
     about = (
         "Markers are ranked among kept cells, against every other cluster; markers.csv has more."
     )
+    paragraphs = [about] if len(markers) else []
+    if "coarse_clusters" in cells:
+        family = pd.Series(cells["coarse_clusters"]).groupby(cells["clusters"]).first()
+        clusters["Continuous with"] = [
+            ", ".join(sorted(family.index[family == family[name]].drop(name), key=int))
+            for name in clusters["Cluster"]
+        ]
+        n_coarse, n_fine = (len(set(cells[f"{level}_clusters"])) for level in ("coarse", "fine"))
+        paragraphs.append(
+            "Every border holds on held-out genes. Where no gap parts two clusters, they are "
+            f"stretches of one continuum. The column coarse_clusters joins those, into {n_coarse}; "
+            f"fine_clusters keeps every split that holds, however faint, and has {n_fine}."
+        )
     result = [
-        Section("Clusters", [about] if len(markers) else [], clusters),
+        Section("Clusters", paragraphs, clusters),
         *(
             Section(f"What each {title.lower()} lost", table=_losses(cells, key))
             for key, title in groups.items()

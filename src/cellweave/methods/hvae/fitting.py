@@ -2,7 +2,7 @@
 
 import math
 import warnings
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -11,6 +11,7 @@ from scipy.cluster.vq import kmeans2
 
 from cellweave.methods.hvae.module import HVAEModule
 from cellweave.methods.hvae.objective import HVAEObjective
+from cellweave.methods.hvae.sharing import Pulls
 from cellweave.training.device import seeded
 from cellweave.training.loop import Data, Outcome, Plan, fit
 from cellweave.training.minibatches import chunks, domain_aware, hold_out, planned_steps, shuffled
@@ -25,6 +26,8 @@ _CHECKS = 20
 _WARM_UP_SHARE = 0.3
 _CLUSTERING_SHARE = 0.25
 _CLUSTERING_CELLS = 5000
+# With fewer cells than this, the faint directions that Muon brings out are mostly noise.
+_MUON_CELLS = 1500
 
 
 def step_budget(n_cells: int) -> int:
@@ -40,9 +43,10 @@ def fit_hvae(
     markers: np.ndarray,
     params: "HVAEParams",
     seed: int,
+    pulls: Pulls | None,
 ) -> Outcome:
     with seeded(seed, module.device):
-        return fit(*plan_hvae(module, counts, batches, markers, params, seed))
+        return fit(*plan_hvae(module, counts, batches, markers, params, seed, pulls))
 
 
 def plan_hvae(
@@ -52,6 +56,7 @@ def plan_hvae(
     markers: np.ndarray,
     params: "HVAEParams",
     seed: int,
+    pulls: Pulls | None,
 ) -> Plan:
     rng = np.random.default_rng(seed)
     training, held_out = hold_out(batches, params.validation_fraction, rng)
@@ -78,7 +83,9 @@ def plan_hvae(
         # Batches are pulled together gently until the prior shows which cell states they share.
         return annealed, float(np.interp(step / steps, [0.3, 0.6], [0.4, 1]))
 
-    objective = HVAEObjective(module, counts, batches, markers, params).staged(factors, prepare)
+    objective = HVAEObjective(module, counts, batches, markers, params, pulls)
+    if not params.is_published:
+        objective.kl_weight_max *= _kl_factor(counts)
     schedule = Schedule(
         steps=steps,
         steps_per_epoch=per_epoch,
@@ -87,12 +94,20 @@ def plan_hvae(
         patience=params.patience,
         decay=params.lr_schedule,
     )
+    optimiser = _optimiser(module, params, len(batches))
     checks = chunks(held_out, params.batch_size)
     data = Data(minibatches, rng, checks, (counts, batches, markers, params))
-    return Plan(module, _optimiser(module, params), objective, data, schedule)
+    return Plan(module, optimiser, objective.staged(factors, prepare), data, schedule)
 
 
-def _optimiser(module: HVAEModule, params: "HVAEParams") -> Adam:
+def _kl_factor(counts: sparse.csr_matrix) -> float:
+    """Where cells are few and deep, z can memorise their noise unless the KL is heavier."""
+    n_cells = counts.shape[0]
+    genes = counts[:: -(-n_cells // 256)].getnnz(axis=1).mean()
+    return max(1, float(2 * genes / n_cells) ** 0.5)
+
+
+def _optimiser(module: HVAEModule, params: "HVAEParams", n_cells: int) -> Adam:
     rate, decay, clip = params.learning_rate, params.weight_decay, params.gradient_clip
     if params.is_published:
         everything = Group(list(module.parameters()), rate, decay)
@@ -104,12 +119,16 @@ def _optimiser(module: HVAEModule, params: "HVAEParams") -> Adam:
         *module.latent_prior.parameters(),
         *module.library_prior.parameters(),
     ]
-    apart = {module.gene_offsets, *direct}
+    layers = (module.encoder.affine[0], module.latent_head, module.decoder.affine[0])
+    matrices: list[Any] = [layer.weight for layer in (*layers, module.profile_head)]
+    muon_rate = rate * params.muon_factor * (n_cells >= _MUON_CELLS)
+    apart = {module.gene_offsets, *direct, *(matrices if muon_rate else [])}
     groups = [
         Group([weights for weights in module.parameters() if weights not in apart], rate, decay),
         Group(direct, 3 * rate, 0),
         Group([module.gene_offsets], 15 * rate, 0),
     ]
+    groups += [Group(matrices, muon_rate, 0, is_muon=True)] if muon_rate else []
     return Adam(groups, clip=clip, decoupled=True, beta2=0.99)
 
 

@@ -1,7 +1,8 @@
 """Fitting new batches to a trained HVAE, whose decoder and prior stay as they are.
 
-Each new batch gets an input centre, gene offsets, an embedding, library terms and prior weights.
-Together they get a copy of the encoder, so nothing that embeds the reference changes.
+Each new batch gets its own batch effect, embedding, library terms and prior weights. Together
+they get a copy of the encoder, so nothing that embeds the reference changes. The effect is found
+as the reference's own were: from tested states, or else by fitting gene offsets.
 """
 
 from typing import NamedTuple
@@ -11,19 +12,22 @@ import torch
 from scipy import sparse
 from torch import Tensor
 
-from cellweave.methods.hvae.module import HVAEModule, log_normalised
-from cellweave.methods.hvae.objective import SHARE_TOLERANCE, HVAEObjective
+from cellweave.methods.hvae.module import HVAEModule
+from cellweave.methods.hvae.objective import HVAEObjective
+from cellweave.methods.hvae.query_sharing import STAND_INS, AnchoredObjective, share_with_reference
+from cellweave.methods.hvae.sharing import SHARE_TOLERANCE
 from cellweave.nn.mixture import Gaussian
 from cellweave.nn.mmd import rbf_kernel, squared_mmd
 from cellweave.nn.sparse import SparseCounts
 from cellweave.training.device import seeded
 from cellweave.training.loop import Data, Outcome, fit
-from cellweave.training.minibatches import shuffled
+from cellweave.training.minibatches import sample_of_each, shuffled
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
 from cellweave.training.team import shared
 
 _SAMPLE_CELLS = 1000
+_FITTED_CELLS = 20_000
 _RATE = 2e-3
 _MMD_WEIGHT = 100.0
 # How far a batch's average is moved to the reference's, in order of preference.
@@ -64,6 +68,8 @@ class QueryModule(HVAEModule):
         shares = reference.batch_shares[:, None]
         self.batch_embedding.data[:] = (shares * reference.batch_embedding).sum(0)
         self.gene_offsets.data[:] = (shares * reference.gene_offsets).sum(0)
+        if self.batch_effects is not None and reference.batch_effects is not None:
+            self.batch_effects[:] = (shares * reference.batch_effects).sum(0)
         self.latent_prior.logits.data[:] = (
             (shares * reference.latent_prior.logits.softmax(1)).sum(0).log()
         )
@@ -90,20 +96,17 @@ def map_batches(
     with seeded(seed, reference.device):
         module = QueryModule(reference, batches.max() + 1, len(markers))
         module.set_library_baselines(counts, batches)
-        for batch in range(module.n_batches):
-            sample = rng.permutation(np.flatnonzero(batches == batch))[:_SAMPLE_CELLS]
-            _start_batch(module, counts[sample], batch, missing)
-        sample = rng.permutation(len(batches))[: 20 * _SAMPLE_CELLS]
-        posterior = module.posterior(counts[sample], batches[sample])
-        objective = _QueryObjective(module, counts, batches, markers[~missing[markers]], anchors)
-        objective.start_composition(posterior, batches[sample])
+        # The marker head that predicts levels has an output for each marker, present or not.
+        usable = markers[~missing[markers] & module.params.use_gene_contrastive]
+        start = _start_assumed if module.batch_effects is None else _start_tested
+        objective = start(reference, module, counts, batches, missing, usable, anchors, rng)
         size = module.params.batch_size
         outcome = fit(
             module,
             _optimiser(module),
             objective.staged(lambda step: (1, 1)),
             Data(
-                shuffled(np.arange(len(batches)), size, rng),
+                shuffled(np.arange(len(objective.batches)), size, rng),
                 rng,
                 [],
                 (counts, batches, missing, markers, anchors, module.params),
@@ -111,6 +114,67 @@ def map_batches(
             Schedule(steps, -(-len(batches) // size), -(-steps // 20), 0, steps, "cosine"),
         )
     return Mapped(module.posterior(counts, batches).mean.numpy(), outcome)
+
+
+def _start_tested(
+    reference: HVAEModule,
+    module: QueryModule,
+    counts: sparse.csr_matrix,
+    batches: np.ndarray,
+    missing: np.ndarray,
+    markers: np.ndarray,
+    anchors: np.ndarray | None,
+    rng: np.random.Generator,
+) -> HVAEObjective:
+    rows = sample_of_each(batches, _FITTED_CELLS, rng)
+    counts, batches, device = counts[rows], batches[rows], module.device
+    if anchors is None:
+        groups = torch.multinomial(reference.batch_shares, STAND_INS, replacement=True)
+        points = reference.latent_prior.sample(groups).detach()
+    else:
+        points = torch.from_numpy(anchors[:STAND_INS]).float().to(device)
+    effects, pulls = share_with_reference(reference, points, counts, batches, missing, rng)
+    module.get_buffer("batch_effects").add_(torch.from_numpy(effects).to(device))
+    module.input_shift[:] = -module.input_mean * torch.from_numpy(missing).to(device)
+    objective = AnchoredObjective(module, counts, batches, markers, module.params, pulls)
+    objective.anchor(points, pulls.leaders[len(batches) :])
+    # The prior is wider than the cells' means are, and no place to pull new cells to.
+    objective.batch_mmd_weight *= anchors is not None
+    _start_composition(module, module.posterior(counts, batches), batches)
+    return objective
+
+
+def _start_assumed(
+    reference: HVAEModule,
+    module: QueryModule,
+    counts: sparse.csr_matrix,
+    batches: np.ndarray,
+    missing: np.ndarray,
+    markers: np.ndarray,
+    anchors: np.ndarray | None,
+    rng: np.random.Generator,
+) -> HVAEObjective:
+    for batch in range(module.n_batches):
+        sample = rng.permutation(np.flatnonzero(batches == batch))[:_SAMPLE_CELLS]
+        _start_batch(module, counts[sample], batch, missing)
+    sample = rng.permutation(len(batches))[:_FITTED_CELLS]
+    posterior = module.posterior(counts[sample], batches[sample])
+    objective = _QueryObjective(module, counts, batches, markers, module.params)
+    objective.anchor(anchors, posterior)
+    _start_composition(module, posterior, batches[sample])
+    return objective
+
+
+@torch.no_grad()
+def _start_composition(module: QueryModule, posterior: Gaussian, batches: np.ndarray) -> None:
+    """Find which of the prior's components each batch holds."""
+    prior, codes = module.latent_prior, torch.from_numpy(batches).to(module.device)
+    posterior = Gaussian(*(value.to(module.device) for value in posterior))
+    pooled = prior.logits[0].softmax(0)
+    tally = module.design(codes).T @ prior.kl(posterior, codes)[1]
+    tally = tally if len(prior.logits) > 1 else tally.sum(0, keepdim=True)
+    own = (tally + 1e-3 * pooled) / (tally.sum(1, keepdim=True) + 1e-3)
+    prior.logits.copy_((0.98 * own + 0.02 * pooled).log())
 
 
 @torch.no_grad()
@@ -145,7 +209,9 @@ def _start_batch(
     Centring removes the batch effect if the batch holds the reference's mix of cell types, and
     removes its biology if not. Only the second costs likelihood, which tells the two apart.
     """
-    difference = log_normalised(SparseCounts.of(counts, module.device)).mean(0) - module.input_mean
+    codes = torch.full(counts.shape[:1], batch, device=module.device)
+    logs = module.logs(SparseCounts.of(counts, module.device), codes)
+    difference = logs.mean(0) - module.input_mean
     absent = torch.from_numpy(missing).to(module.device)
     shape = module.gene_noise[0].exp()
 
@@ -173,40 +239,18 @@ def _start_batch(
 class _QueryObjective(HVAEObjective):
     """The reference's own loss, with the MMD between each new batch and the reference's cells."""
 
-    module: QueryModule
-
-    def __init__(
-        self,
-        module: QueryModule,
-        counts: sparse.csr_matrix,
-        batches: np.ndarray,
-        markers: np.ndarray,
-        anchors: np.ndarray | None,
-    ) -> None:
-        # The marker head that predicts levels has an output for each marker, present or not.
-        usable = markers if module.params.use_gene_contrastive else markers[:0]
-        super().__init__(module, counts, batches, usable, module.params)
-        self.batch_mmd_weight = 0 if anchors is None else _MMD_WEIGHT
-        self._anchors = anchors
-
     @torch.no_grad()
-    def start_composition(self, posterior: Gaussian, batches: np.ndarray) -> None:
-        """Find which of the prior's components the reference holds, and which each batch does."""
-        prior, device = self.module.latent_prior, self.module.device
-        posterior = Gaussian(*(value.to(device) for value in posterior))
-        codes = torch.from_numpy(batches).to(device)
-        pooled = prior.logits[0].softmax(0)
-        if self._anchors is not None:
-            self._points = torch.from_numpy(self._anchors).float().to(device)
-            spread = posterior.log_variance.mean(0).expand_as(self._points)
-            anchors = Gaussian(self._points, spread)
-            self._states = prior.kl(anchors, codes.new_zeros(len(self._points)))[1]
+    def anchor(self, anchors: np.ndarray | None, posterior: Gaussian) -> None:
+        """Find which of the prior's components the reference holds."""
+        self.batch_mmd_weight = 0 if anchors is None else _MMD_WEIGHT
+        if anchors is not None:
+            device = self.module.device
+            self._points = torch.from_numpy(anchors).float().to(device)
+            spread = posterior.log_variance.to(device).mean(0).expand_as(self._points)
+            codes = torch.zeros(len(anchors), dtype=torch.long, device=device)
+            self._states = self.module.latent_prior.kl(Gaussian(self._points, spread), codes)[1]
             self._reference_mix = self._states.mean(0) + 1e-6
             self._usual_distance = self._distance(self._points[-_SAMPLE_CELLS:]).quantile(_NEAR)
-        tally = self.module.design(codes).T @ prior.kl(posterior, codes)[1]
-        tally = tally if len(prior.logits) > 1 else tally.sum(0, keepdim=True)
-        own = (tally + 1e-3 * pooled) / (tally.sum(1, keepdim=True) + 1e-3)
-        prior.logits.copy_((0.98 * own + 0.02 * pooled).log())
 
     def batch_term(self, latent: Tensor, design: Tensor, responsibilities: Tensor) -> Tensor:
         mix = self.module.latent_prior.logits.detach().softmax(1) + 1e-6
@@ -243,8 +287,9 @@ def _optimiser(module: QueryModule) -> Adam:
             0,
         ),
         Group([module.latent_prior.logits], 10 * _RATE, 0),
-        Group([module.gene_offsets], 15 * _RATE, 0),
     ]
+    if module.batch_effects is None:
+        groups.append(Group([module.gene_offsets], 15 * _RATE, 0))
     trained = {weights for group in groups for weights in group.weights}
     for weights in module.parameters():
         weights.requires_grad = weights in trained

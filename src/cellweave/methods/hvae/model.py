@@ -23,6 +23,7 @@ from cellweave.methods.hvae.fitting import fit_hvae
 from cellweave.methods.hvae.module import CHUNK_CELLS, HVAEModule
 from cellweave.methods.hvae.params import HVAEParams, MappingParams, TrainingParams, preset_values
 from cellweave.methods.hvae.query import MappedQuery, embed_query
+from cellweave.methods.hvae.sharing import Pulls, Sharing
 from cellweave.model import Model
 from cellweave.options import DEFAULT_SEED
 from cellweave.training.device import choose_device, seeded, sharing_cores
@@ -35,7 +36,8 @@ class HVAE(Model):
     """A hierarchical VAE that embeds single-cell counts without their batch effects.
 
     ``options`` are those of the ``hvae`` pipeline, with the same defaults; they beat ``preset``.
-    A difference that coincides with the batches, such as a treatment, is removed with them.
+    Only what the batches' shared cell states show is corrected. A treatment that coincides with
+    the batches and acts on all those states looks the same, and is removed with them.
     """
 
     _SETUP = "cellweave_hvae"
@@ -54,7 +56,7 @@ class HVAE(Model):
         self._description = {
             "params": HVAEParams.parse(preset_values(preset) | options).model_dump(),
             "seed": int(seed),
-            "preprocessing": {"input": "log1p of counts per 10,000", "repeated_genes": "sum"},
+            "preprocessing": {"input": "log1p of counts per input_depth", "repeated_genes": "sum"},
             "layer": setup["layer"],
             "batch_key": setup.get("batch_key"),
             "genes": genes.tolist(),
@@ -106,6 +108,7 @@ class HVAE(Model):
         self._set_training_options(TrainingParams.parse(options).model_dump(exclude_unset=True))
         counts, batches = self._read(None)
         target = choose_device(device)
+        pulls = self._align(counts, batches)
         if self._description["training"] is None:
             self.module.start_from_data(counts, batches)
         markers = self.genes.get_indexer(self._description["markers"])
@@ -113,7 +116,7 @@ class HVAE(Model):
         self._fit_on(
             target,
             len(batches),
-            lambda: fit_hvae(self.module, counts, batches, markers, self.params, seed),
+            lambda: fit_hvae(self.module, counts, batches, markers, self.params, seed, pulls),
         )
 
     @sharing_cores(cpu_count())
@@ -190,6 +193,16 @@ class HVAE(Model):
     @property
     def params(self) -> HVAEParams:
         return HVAEParams.parse(self._description["params"])
+
+    def _align(self, counts: sparse.csr_matrix, batches: np.ndarray) -> Pulls | None:
+        """Set the batch effects from the states that batches share, and say which those are."""
+        present, codes = np.unique(batches, return_inverse=True)
+        if self.params.alignment == "assumed" or len(present) == 1:
+            return None
+        sharing = Sharing(counts.__getitem__, codes, self._description["seed"])
+        if (effects := self.module.batch_effects) is not None:
+            effects[present] = torch.from_numpy(sharing.effects).to(effects.device)
+        return sharing.pulls()
 
     def _new_module(self) -> HVAEModule:
         sizes = len(self.genes), len(self.batches), len(self._description["markers"])

@@ -30,6 +30,8 @@ class HVAEModule(nn.Module):
     input_scale: Tensor
     library_baseline: Tensor
     batch_shares: Tensor
+    # Batches by genes, as log ratios: what the shared states show. No gradient changes them.
+    batch_effects: Tensor | None
 
     def __init__(self, n_genes: int, n_batches: int, n_markers: int, params: "HVAEParams") -> None:
         super().__init__()
@@ -41,6 +43,9 @@ class HVAEModule(nn.Module):
         self.register_buffer("input_scale", torch.ones(()))
         self.register_buffer("library_baseline", torch.zeros(n_batches))
         self.register_buffer("batch_shares", torch.ones(n_batches) / n_batches)
+        is_tested = params.alignment == "tested"
+        effects = torch.zeros(n_batches, n_genes) if is_tested and params.batch_offsets else None
+        self.register_buffer("batch_effects", effects)
         self.batch_embedding = nn.Parameter(0.3 * torch.randn(n_batches, BATCH_EMBEDDING_DIM))
 
         self.input_dropout = ByteDropout(params.input_dropout)
@@ -56,7 +61,7 @@ class HVAEModule(nn.Module):
         )
         self.profile_head = _near_zero(Linear(width, n_genes, bias=False))
         self.gene_offsets = nn.Parameter(
-            torch.zeros(n_batches if params.batch_offsets else 1, n_genes)
+            torch.zeros(n_batches if params.batch_offsets and not is_tested else 1, n_genes)
         )
         # Rows: the log shape and, for the ZINB, the gate's logit.
         noise = torch.tensor([1.0, -4.0] if params.likelihood == "zinb" else [1.0])
@@ -99,7 +104,7 @@ class HVAEModule(nn.Module):
         squares = 0.0
         for cells in chunks(np.arange(n_cells), CHUNK_CELLS):
             chunk = SparseCounts.of(counts[cells], torch.device("cpu"))
-            logs = log_normalised(chunk)
+            logs = self.logs(chunk, torch.from_numpy(batches[cells]))
             log_sums += logs.sum(0)
             squares += logs.square().sum().item()
             count_sums.index_add_(0, chunk.columns, chunk.values.double())
@@ -118,6 +123,16 @@ class HVAEModule(nn.Module):
         sizes = np.bincount(batches, minlength=self.n_batches)
         self.library_baseline.copy_(torch.from_numpy(sums / sizes))
 
+    def logs(self, counts: SparseCounts, batches: Tensor) -> Tensor:
+        """Log-normalised expression, without the batch effects."""
+        values, totals = counts.values, counts.totals
+        if self.batch_effects is not None:
+            places = batches.gather(0, counts.rows) * counts.shape[1] + counts.columns
+            values = values * self.batch_effects.view(-1).gather(0, places).neg_().exp_()
+            totals = torch.zeros_like(totals).scatter_add_(0, counts.rows, values)
+        depth = self.params.input_depth
+        return counts.dense(torch.log1p(depth * values / totals.gather(0, counts.rows)))
+
     def input_centre(self, batches: Tensor) -> Tensor:
         return self.input_mean
 
@@ -126,7 +141,7 @@ class HVAEModule(nn.Module):
         return (batches[:, None] == torch.arange(self.n_batches, device=batches.device)).float()
 
     def encode(self, counts: SparseCounts, batches: Tensor) -> Gaussian:
-        x = log_normalised(counts).sub_(self.input_centre(batches))
+        x = self.logs(counts, batches).sub_(self.input_centre(batches))
         x = self.input_dropout(x.div_(self.input_scale))
         covariates = self.batch_embedding.index_select(0, batches)
         mean, log_variance = self.latent_head(self.encoder(x, covariates)).chunk(2, dim=1)
@@ -146,7 +161,9 @@ class HVAEModule(nn.Module):
 
     def decode(self, z: Tensor, design: Tensor) -> Decoded:
         hidden = self.decoder(z, design @ self.batch_embedding)
-        offsets = design @ self.gene_offsets if self.params.batch_offsets else self.gene_offsets
+        offsets = design @ self.gene_offsets if len(self.gene_offsets) > 1 else self.gene_offsets
+        if self.batch_effects is not None:
+            offsets = offsets + design @ self.batch_effects
         log_profile = self.profile_head(hidden).add_(offsets).log_softmax(1)
         noise = list(self.gene_noise)
         if self.noise_heads:
@@ -165,10 +182,6 @@ class HVAEModule(nn.Module):
             for cells in chunks(np.arange(len(batches)), CHUNK_CELLS)
         ]
         return Gaussian(*(torch.cat(values).cpu() for values in zip(*parts, strict=True)))
-
-
-def log_normalised(counts: SparseCounts) -> Tensor:
-    return counts.dense(torch.log1p(1e4 * counts.values / counts.totals.gather(0, counts.rows)))
 
 
 def _log_total(counts: SparseCounts) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 
 from cellweave.methods.hvae.markers import MarkerLoss
 from cellweave.methods.hvae.module import HVAEModule
+from cellweave.methods.hvae.sharing import SHARE_TOLERANCE, Pulls
 from cellweave.nn.likelihoods import negative_binomial_log_likelihood
 from cellweave.nn.mixture import Gaussian, GaussianMixture
 from cellweave.nn.mmd import rbf_kernel, squared_mmd
@@ -23,8 +24,6 @@ if TYPE_CHECKING:
 PUBLISHED_BANDWIDTHS = (0.5, 1, 2, 4, 8)
 PUBLISHED_SCALE = 0.1
 _MOST_BITS = 3
-# Two batches' shares of a component count as equal within this ratio.
-SHARE_TOLERANCE = 1.25
 
 
 class HVAEObjective:
@@ -35,14 +34,23 @@ class HVAEObjective:
         batches: np.ndarray,
         markers: np.ndarray,
         params: "HVAEParams",
+        pulls: Pulls | None = None,
     ) -> None:
+        """Without ``pulls``, batches are taken to share what the prior's components say."""
         self.module = module
         self.counts = counts
         self.batches = batches
         self.params = params
+        self.kl_weight_max = params.kl_weight_max
         # More batches each put fewer cells in a minibatch, and need a stronger pull.
-        bits = entr(np.bincount(batches) / len(batches)).sum() / np.log(2)
-        self.batch_mmd_weight = params.batch_mmd_weight * min(float(bits), _MOST_BITS)
+        bits = float(entr(np.bincount(batches) / len(batches)).sum() / np.log(2))
+        self.batch_mmd_weight = params.batch_mmd_weight * min(bits, _MOST_BITS)
+        self.pulls = pulls
+        if pulls is not None:
+            self._weights = torch.from_numpy(pulls.weights).to(module.device)
+            self._strengths = torch.from_numpy(pulls.strengths).to(module.device)
+            # The strengths already count the bits.
+            self.batch_mmd_weight = params.batch_mmd_weight * _MOST_BITS / max(bits, _MOST_BITS)
         use_markers = len(markers) and params.gene_factor
         self.marker_loss = MarkerLoss(counts, markers, batches, params) if use_markers else None
 
@@ -57,13 +65,16 @@ class HVAEObjective:
 
     def read(self, cells: np.ndarray) -> tuple[Any, ...]:
         targets = self.marker_loss.targets(cells) if self.marker_loss else np.empty((len(cells), 0))
-        return self.counts[cells], self.batches[cells], targets.astype(np.float32, copy=False)
+        leaders = cells if self.pulls is None else self.pulls.leaders[cells]
+        targets = targets.astype(np.float32, copy=False)
+        return self.counts[cells], self.batches[cells], targets, leaders
 
     def terms(
         self,
         counts: SparseCounts,
         batches: Tensor,
         marker_targets: Tensor,
+        leaders: Tensor,
         annealed: float | Tensor,
         pull: float | Tensor,
     ) -> Terms:
@@ -96,11 +107,19 @@ class HVAEObjective:
             draws = latent.sample(), module.latent_prior.sample(batches)
             terms["prior_mmd"] = prior_mmd(*draws, bandwidths)
         if self.batch_mmd_weight and module.training:
-            terms["batch_mmd"] = self.batch_term(latent.mean, design, responsibilities)
+            terms["batch_mmd"] = (
+                self.batch_term(latent.mean, design, responsibilities)
+                if self.pulls is None
+                else self.shared_term(latent.mean, leaders)
+            )
         if self.marker_loss is not None and module.marker_head is not None:
             output = module.marker_head(latent.mean)
             terms["markers"] = self.marker_loss(output, marker_targets, batches)
         return terms | {"loss": self._total(terms, annealed, pull)}
+
+    def shared_term(self, latent: Tensor, leaders: Tensor) -> Tensor:
+        weights = self._weights.index_select(0, leaders)
+        return squared_mmd(rbf_kernel(latent), weights.relu(), (-weights).relu()) @ self._strengths
 
     def batch_term(self, latent: Tensor, design: Tensor, responsibilities: Tensor) -> Tensor:
         composition = self.module.latent_prior.logits.detach().softmax(1)
@@ -109,7 +128,7 @@ class HVAEObjective:
 
     def _total(self, terms: Terms, annealed: float | Tensor, pull: float | Tensor) -> Tensor:
         module, params = self.module, self.params
-        kl_weight = (1 - annealed) * params.kl_weight + annealed * params.kl_weight_max
+        kl_weight = (1 - annealed) * params.kl_weight + annealed * self.kl_weight_max
         reconstruction = params.reconstruction_weight * terms["reconstruction"]
         divergence = terms["latent_kl"] + terms["library_kl"]
         divergence = divergence + params.mmd_weight * terms.get("prior_mmd", 0)

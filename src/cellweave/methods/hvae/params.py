@@ -15,6 +15,7 @@ class TrainingParams(Options):
     batch_size: int = Field(default=256, ge=4, le=8192)
     sampler: Literal["shuffle", "domain"] = "shuffle"
     learning_rate: float = Field(default=3e-3, gt=0)
+    muon_factor: float = Field(default=1.5, ge=0)
     lr_schedule: Literal["cosine", "halving"] = "cosine"
     weight_decay: float = Field(default=0.01, ge=0)
     gradient_clip: float = Field(default=100.0, gt=0)
@@ -23,11 +24,11 @@ class TrainingParams(Options):
 
     reconstruction_weight: float = Field(default=1.0, ge=0)
     kl_weight: float = Field(default=0.15, ge=0)
-    kl_weight_max: float = Field(default=2.75, ge=0)
+    kl_weight_max: float = Field(default=1.6, ge=0)
     kl_warmup_epochs: int | None = Field(default=None, ge=0)
     library_kl: Literal["original", "marginalized", "batch"] = "batch"
     mmd_weight: float = Field(default=0.0, ge=0)
-    batch_mmd_weight: float = Field(default=115.0, ge=0)
+    batch_mmd_weight: float = Field(default=220.0, ge=0)
     gene_factor: float = Field(default=10.0, ge=0)
     temperature: float = Field(default=0.5, gt=0)
     gene_contrastive_cross_batch_only: bool = False
@@ -35,13 +36,15 @@ class TrainingParams(Options):
 
 class HVAEParams(TrainingParams):
     formulation: Literal["cellweave", "published"] = "cellweave"
-    latent_dim: int = Field(default=20, ge=2, le=512)
+    latent_dim: int = Field(default=40, ge=2, le=512)
     hidden_dim: int = Field(default=128, ge=2, le=8192)
     n_layers: int = Field(default=1, ge=1, le=16)
-    dropout: float = Field(default=0.1, ge=0, lt=1)
+    dropout: float = Field(default=0.0, ge=0, lt=1)
+    input_depth: float = Field(default=2000.0, gt=0)
     input_dropout: float = Field(default=0.3, ge=0, lt=1)
-    likelihood: Literal["zinb", "nb"] = "zinb"
+    likelihood: Literal["zinb", "nb"] = "nb"
     dispersion: Literal["gene", "gene-cell"] = "gene"
+    alignment: Literal["tested", "assumed"] = "tested"
     batch_offsets: bool = True
     encode_covariates: bool = True
     decoder_covariates: bool = False
@@ -67,6 +70,7 @@ _SHARED_BY_PRESETS = {
     "batch_size": 255,
     "sampler": "domain",
     "learning_rate": 0.001,
+    "muon_factor": 0.0,
     "lr_schedule": "halving",
     "weight_decay": 1e-4,
     "gradient_clip": 1.0,
@@ -85,9 +89,11 @@ _SHARED_BY_PRESETS = {
     "hidden_dim": 128,
     "n_layers": 1,
     "dropout": 0.1,
+    "input_depth": 10_000.0,
     "input_dropout": 0.0,
     "likelihood": "zinb",
     "dispersion": "gene-cell",
+    "alignment": "assumed",
     "batch_offsets": False,
     "decoder_covariates": False,
     "prior_components": None,

@@ -14,7 +14,8 @@ from cellweave.methods.hvae.query import MappedQuery
 from cellweave.methods.hvae.report import TERMS
 from cellweave.methods.hvae.scores import NEIGHBOURS, Scores, batch_mixing
 from cellweave.report.figures import maps_by_group, training_curves, with_names
-from cellweave.report.page import Section, Verdict
+from cellweave.report.page import Section
+from cellweave.report.verdict import Verdict
 
 _MAP_CELLS = 1500
 _REFERENCE_CELLS = 20_000
@@ -72,7 +73,7 @@ def judge(summary: dict[str, Any]) -> Verdict:
         detail += f" {summary['missing_gene_count']:,} of the model's genes are missing."
     if "scores" not in summary:
         advice = "To compare them with its cells, set reference to an hvae run's output folder."
-        return Verdict("mixed", "The cells are mapped on the model alone.", f"{detail} {advice}")
+        return Verdict("care", "The cells are mapped on the model alone.", f"{detail} {advice}")
     before, after = summary["unfitted_scores"], summary["scores"]
     detail += f" {after['inside']:.0%} lie within the reference."
     if summary["new_batches"] and after["mixing"] is not None:
@@ -83,9 +84,9 @@ def judge(summary: dict[str, Any]) -> Verdict:
         advice = "They may be types or states that it lacks. Run hvae on both sets together."
         if after["inside"] < _MOSTLY_OUTSIDE:
             return Verdict("bad", "Most cells lie outside the reference.", f"{detail} {advice}")
-        return Verdict("mixed", "Many cells lie outside the reference.", f"{detail} {advice}")
+        return Verdict("care", "Many cells lie outside the reference.", f"{detail} {advice}")
     if any(after[k] is not None and after[k] < before[k] - _CLEAR_LOSS for k in _SCORES):
-        return Verdict("mixed", "This did not help: fitting made a score worse.", detail)
+        return Verdict("care", "This did not help: fitting made a score worse.", detail)
     return Verdict("good", "The new cells lie among the reference's.", detail)
 
 

@@ -4,11 +4,12 @@ import numpy as np
 import pandas as pd
 
 from cellweave.graph.maps import tsne_map
-from cellweave.inputs.columns import UNLABELLED
+from cellweave.inputs.columns import UNLABELLED, rows_by_group
 from cellweave.methods.hvae.comparison import Comparison
 from cellweave.report.figures import maps_by_group, training_curves, with_names
-from cellweave.report.page import Section, Verdict, render_page
+from cellweave.report.page import Section, render_page
 
+_SHOWN_BATCHES, _STRAYS = 8, 3
 _NO_BATCHES = "one batch, or too few cells shared"
 _NO_LABELS = "fewer than two labels"
 # Title, meaning, and why it may be undefined.
@@ -17,6 +18,11 @@ _SCORES = {
         "Batch mixing",
         "Neighbours from other batches, against perfect mixing",
         _NO_BATCHES,
+    ),
+    "shared_mixing": (
+        "Mixing in shared states",
+        "The same, for the two groups of batches that mix worst",
+        "no shared state",
     ),
     "batch_free_variance": (
         "Batch-free variance",
@@ -45,7 +51,6 @@ TERMS = {
 
 def render(
     comparison: Comparison,
-    verdict: Verdict,
     history: pd.DataFrame,
     notes: list[str],
     source: str | None,
@@ -66,6 +71,7 @@ def render(
             [f"t-SNE of {sample}. Batches should overlap while cell types stay apart."],
             figures=figures,
         ),
+        *_sharing_sections(comparison),
         Section(
             "Scores",
             [f"On the same {sample}, from 0 to 1; higher is better. Training saw no labels."],
@@ -73,7 +79,44 @@ def render(
         ),
         Section("Training", notes, figures=[training_curves(history, TERMS)]),
     ]
-    return render_page("hvae", source, verdict, sections)
+    return render_page("hvae", source, comparison.verdict, sections)
+
+
+def _sharing_sections(comparison: Comparison) -> list[Section]:
+    sharing, names = comparison.audit.sharing, comparison.names
+    if len(names.batch_names) == 1:
+        return []
+    is_shared, batches = sharing.is_shared, names.batch_names[sharing.batches]
+
+    def holders(sizes: pd.Series) -> str:
+        held = [f"{name} ({size})" for name, size in sizes.sort_values(ascending=False).items()]
+        return ", ".join(held[:_SHOWN_BATCHES]) + f", of {len(held)}" * (len(held) > _SHOWN_BATCHES)
+
+    rows = []
+    for cells in rows_by_group(comparison.audit.broad_states()):
+        by_batch = pd.Series(is_shared[cells]).groupby(batches[cells])
+        sizes = by_batch.size()[by_batch.size() >= min(_STRAYS, by_batch.size().max())]
+        shares = (by_batch.mean()[sizes.index] >= 0.5) & (len(sizes) > 1)
+        rows.append(
+            [
+                names.genes(cells),
+                names.label(cells),
+                *(holders(sizes[s]) for s in (shares, ~shares)),
+            ]
+        )
+    states = pd.DataFrame(rows, columns=["State, by its genes", "Label", "Shared by", "Alone in"])
+    about = (
+        "Batch effects are measured only in states that pass a test of being the same in several "
+        f"batches, and are carried over to the rest. Numbers count cells, of {len(batches):,}."
+    )
+    by_batch = pd.Series(is_shared).groupby(batches)
+    table = pd.DataFrame({"Cells": by_batch.size(), "In shared states": by_batch.mean()})
+    table = table.sort_values("In shared states").rename_axis("Batch").reset_index()
+    table["In shared states"] = table["In shared states"].map("{:.0%}".format)
+    return [
+        Section("Shared states", [about], states.loc[:, (states != UNLABELLED).any()]),
+        Section("What each batch shares", table=table),
+    ]
 
 
 def _score_table(comparison: Comparison) -> pd.DataFrame:

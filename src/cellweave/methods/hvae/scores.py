@@ -29,7 +29,9 @@ def score_embedding(
     return scores | label_scores(embedding[known], labels[known], seed)
 
 
-def batch_mixing(embedding: np.ndarray, batches: np.ndarray, labels: np.ndarray) -> float | None:
+def batch_mixing(
+    embedding: np.ndarray, batches: np.ndarray, labels: np.ndarray, least: int = _MIN_GROUP
+) -> float | None:
     """Neighbours from other batches, as a share of what perfect mixing would give.
 
     It is taken within each label, so a type that one batch alone has costs nothing.
@@ -37,10 +39,9 @@ def batch_mixing(embedding: np.ndarray, batches: np.ndarray, labels: np.ndarray)
     ratios, sizes = [], []
     for members in rows_by_group(labels):
         _, own, counts = np.unique(batches[members], return_inverse=True, return_counts=True)
-        if len(counts) > 1 and len(members) >= _MIN_GROUP:
-            observed = np.mean(
-                own[nearest_neighbours(embedding[members], NEIGHBOURS)] != own[:, None]
-            )
+        if len(counts) > 1 and len(members) >= least:
+            near = nearest_neighbours(embedding[members], min(NEIGHBOURS, len(members) // 2 - 1))
+            observed = np.mean(own[near] != own[:, None])
             expected = np.mean(len(members) - counts[own]) / (len(members) - 1)
             ratios.append(min(1, observed / expected))
             sizes.append(len(members))
@@ -70,7 +71,7 @@ def structure_kept(
 ) -> float | None:
     """The share of a cell's neighbours in its own batch that are in its own cluster."""
     agreement = [
-        _agreement(embedding[members], clusters[members])
+        like_neighbours(embedding[members], clusters[members])
         for members in rows_by_group(batches)
         if np.ptp(clusters[members])
     ]
@@ -83,11 +84,11 @@ def label_scores(embedding: np.ndarray, labels: np.ndarray, seed: int) -> Scores
         return dict.fromkeys(("label_purity", "label_nmi", "label_silhouette"))
     clusters = kmeans(embedding, n_labels, seed)
     return {
-        "label_purity": float(_agreement(embedding, labels).mean()),
+        "label_purity": float(like_neighbours(embedding, labels).mean()),
         "label_nmi": float(normalized_mutual_info_score(labels, clusters)),
         "label_silhouette": float(silhouette_score(embedding, labels) + 1) / 2,
     }
 
 
-def _agreement(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
+def like_neighbours(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
     return (groups[nearest_neighbours(points, NEIGHBOURS)] == groups[:, None]).mean(1)

@@ -7,9 +7,11 @@ import pandas as pd
 from anndata import AnnData
 from plotly import graph_objects as go
 
+from cellweave.errors import listing
 from cellweave.inputs.record import batches_of, notes_of, selected_genes
 from cellweave.report.figures import GREY, PALETTE, group_styles, panels, plain
-from cellweave.report.page import Section, Verdict, render_page
+from cellweave.report.page import Section, render_page
+from cellweave.report.verdict import Verdict, worst
 
 _QUALITY = {
     "qc_counts": "Counts per cell",
@@ -18,6 +20,7 @@ _QUALITY = {
 }
 _BOX = {0.01: "lowerfence", 0.25: "q1", 0.5: "median", 0.75: "q3", 0.99: "upperfence"}
 _SMALL_BATCH = 20
+_HEAVY_LOSS = 0.2
 
 
 def summarise(cells: AnnData, query: AnnData, dropped_cells: pd.DataFrame) -> dict[str, Any]:
@@ -38,7 +41,7 @@ def render(
     cells: AnnData,
     dropped_cells: pd.DataFrame,
     dropped_genes: pd.DataFrame,
-    summary: dict[str, Any],
+    verdict: Verdict,
     source: str | None,
 ) -> str:
     by_batch = cells.obs[list(_QUALITY)].groupby(batches_of(cells))
@@ -73,23 +76,28 @@ def render(
             reasons.rename("Reason").groupby("What").value_counts().reset_index(name="Number"),
         ),
     ]
-    return render_page("preprocess", source, _verdict(summary, batches["Cells kept"]), sections)
+    return render_page("preprocess", source, verdict, sections)
 
 
-def _verdict(summary: dict[str, Any], batch_sizes: pd.Series) -> Verdict:
+def judge(cells: AnnData, dropped_cells: pd.DataFrame, summary: dict[str, Any]) -> Verdict:
     headline = f"{summary['cells']:,} cells and {summary['selected_genes']:,} genes are ready."
     detail = f"Cells dropped: {summary['dropped_cells']:,}."
     if summary["query_cells"]:
         detail += f" {summary['query_cells']:,} are set aside in query.h5ad."
-    concerns = []
-    if summary["dropped_cells"] > 0.2 * summary["cells"]:
-        concerns.append("That is a large share: check the filters.")
-    if small := (batch_sizes < _SMALL_BATCH).sum():
-        concerns.append(
-            f"{small} batch(es) have fewer than {_SMALL_BATCH} cells, too few to estimate a batch "
-            "effect well."
+    findings = [Verdict("good", headline, detail)]
+    sizes = pd.Series(batches_of(cells)).value_counts(ascending=True)
+    dropped = dropped_cells["batch"].value_counts()
+    losses = (dropped / sizes.reindex(dropped.index, fill_value=0)).sort_values(ascending=False)
+    if len(heavy := losses.index[losses > _HEAVY_LOSS]):
+        advice = f"That is a large share of batch {listing(heavy, 4)}: check the filters."
+        findings = [Verdict("care", headline, f"{detail} {advice}", f"batch {heavy[0]}")]
+    if len(small := sizes.index[sizes < _SMALL_BATCH]):
+        advice = (
+            f"{len(small)} batch(es) have fewer than {_SMALL_BATCH} cells, too few to estimate a "
+            f"batch effect well: {listing(small, 4)}."
         )
-    return Verdict("mixed" if concerns else "good", headline, " ".join([detail, *concerns]))
+        findings.append(Verdict("care", headline, advice, f"batch {small[0]}"))
+    return worst(findings)
 
 
 def _quality_boxes(by_batch: Any) -> go.Figure:

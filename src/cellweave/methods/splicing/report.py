@@ -12,7 +12,8 @@ from cellweave.inputs.columns import UNLABELLED
 from cellweave.inputs.junctions.layers import EVENT
 from cellweave.inputs.record import batches_of, labels_of, notes_of
 from cellweave.report.figures import PALETTE, maps_by_group, maps_by_value, panels, with_names
-from cellweave.report.page import Section, Verdict
+from cellweave.report.page import Section
+from cellweave.report.verdict import Verdict
 
 EMBEDDING = "X_splice"
 FDR = 0.05
@@ -73,7 +74,7 @@ def judge(summary: dict[str, Any], differential: pd.DataFrame) -> Verdict:
         return Verdict("bad", "There are too few cells or reads to test the model.", detail)
     baseline = min(hidden["junction_mean_rmse"], hidden["average_cell_rmse"])
     if hidden["rmse"] >= (1 - _CLEAR_GAIN) * baseline or hidden["gain_in_standard_errors"] < 2:
-        return Verdict("mixed", "This did not help: an average over cells does as well.", detail)
+        return Verdict("care", "This did not help: an average over cells does as well.", detail)
     return Verdict("good", "Cells differ in splicing, and the model predicts how.", detail)
 
 

@@ -5,6 +5,7 @@ import warnings
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from anndata import AnnData
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
@@ -18,12 +19,14 @@ from cellweave.methods.supervised.kmeans import score_kmeans
 from cellweave.methods.supervised.model import SimCLR
 from cellweave.methods.supervised.params import SupervisedParams
 from cellweave.methods.supervised.split import hold_out, named_batches, usable_labels
+from cellweave.report.verdict import Verdict
 from cellweave.training.minibatches import chunks, stratified_sample
 
 logger = logging.getLogger(__name__)
 
 
 _BASELINE_CELLS = 20_000
+_ENOUGH_OF_A_TYPE, _LEAST_RECALL = 10, 0.5
 
 
 def train(cells: AnnData, params: SupervisedParams, seed: int, device: str) -> SimCLR:
@@ -81,6 +84,21 @@ def scores(labels: np.ndarray, predictions: np.ndarray, confidence: np.ndarray) 
         "weighted_f1": float(f1_score(labels, predictions, average="weighted")),
         "calibration_error": calibration_error(confidence, correct),
     }
+
+
+def worst_type(labels: np.ndarray, predictions: np.ndarray) -> dict[str, Any]:
+    """Of the types with enough cells to tell, the one whose cells least often get their label."""
+    by_type = pd.Series(labels == predictions).groupby(labels)
+    recalls = by_type.mean()[by_type.size() >= _ENOUGH_OF_A_TYPE]
+    return {"name": recalls.idxmin(), "recall": float(recalls.min())} if len(recalls) else {}
+
+
+def judge_worst_type(found: dict[str, Any], detail: str) -> Verdict | None:
+    if not found or found["recall"] >= _LEAST_RECALL:
+        return None
+    share = f"Only {found['recall']:.0%} of the {found['name']} cells get their own label."
+    headline = f"Most {found['name']} cells get the wrong label."
+    return Verdict("care", headline, f"{detail} {share}", found["name"])
 
 
 def _logistic_regression(training: AnnData, test: AnnData, genes: list[str], seed: int) -> Arrays:

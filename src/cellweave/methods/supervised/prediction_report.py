@@ -9,10 +9,11 @@ from anndata import AnnData
 from cellweave.graph.maps import sample_rows, tsne_map
 from cellweave.inputs.columns import UNKNOWN, UNLABELLED
 from cellweave.inputs.record import batches_of, labels_of, notes_of
-from cellweave.methods.supervised.evaluation import scores
+from cellweave.methods.supervised.evaluation import judge_worst_type, scores, worst_type
 from cellweave.methods.supervised.model import Prediction
 from cellweave.report.figures import maps_by_group, maps_by_value, with_names
-from cellweave.report.page import Section, Verdict
+from cellweave.report.page import Section
+from cellweave.report.verdict import Verdict
 
 _MANY_UNKNOWN, _MOST_UNKNOWN = 0.05, 0.5
 _LOW_CONFIDENCE = 0.7
@@ -20,7 +21,9 @@ _LOW_CONFIDENCE = 0.7
 
 def summarise(cells: AnnData, prediction: Prediction, classes: list[str]) -> dict[str, Any]:
     table = prediction.table
+    unknown = (table["label"] == UNKNOWN).groupby(batches_of(cells)).mean()
     summary: dict[str, Any] = {
+        "worst_batch": {"name": unknown.idxmax(), "unknown_share": float(unknown.max())},
         "cells": len(table),
         "unknown_share": float((table["label"] == UNKNOWN).mean()),
         "mean_confidence": float(table["confidence"].mean()),
@@ -34,6 +37,7 @@ def summarise(cells: AnnData, prediction: Prediction, classes: list[str]) -> dic
         best = table["best_label"].to_numpy(dtype=str)[comparable]
         agreement = scores(labels[comparable], best, table["confidence"].to_numpy()[comparable])
         summary["scores"] = {"cells": int(comparable.sum()), **agreement}
+        summary["worst_type"] = worst_type(labels[comparable], best)
     return summary
 
 
@@ -52,9 +56,16 @@ def judge(summary: dict[str, Any]) -> Verdict:
         advice = "Check that the tissue, species and assay are the reference's."
         return Verdict("bad", "This did not help: most cells are unknown.", f"{detail} {advice}")
     if unknown > _MANY_UNKNOWN:
-        return Verdict("mixed", "Some cells are unlike any type in the reference.", detail)
+        return Verdict("care", "Some cells are unlike any type in the reference.", detail)
     if min(confidence, own["accuracy"] if own else 1) < _LOW_CONFIDENCE:
-        return Verdict("mixed", "Many labels are uncertain.", detail)
+        return Verdict("care", "Many labels are uncertain.", detail)
+    if failing := judge_worst_type(summary.get("worst_type", {}), detail):
+        return failing
+    if (batch := summary["worst_batch"])["unknown_share"] > _MOST_UNKNOWN / 2:
+        detail += f" In batch {batch['name']}, {batch['unknown_share']:.0%} are unknown."
+        return Verdict(
+            "care", "One batch is unlike the reference.", detail, f"batch {batch['name']}"
+        )
     return Verdict("good", "The cells are like the reference's, and are labelled.", detail)
 
 

@@ -10,9 +10,10 @@ from sklearn.metrics import confusion_matrix, f1_score
 from cellweave.errors import listing
 from cellweave.inputs.record import Arrays
 from cellweave.methods.supervised.calibration import reliability
-from cellweave.methods.supervised.evaluation import scores
+from cellweave.methods.supervised.evaluation import judge_worst_type, scores, worst_type
 from cellweave.report.figures import GREY, PALETTE, named_ticks, panels, training_curves
-from cellweave.report.page import Section, Verdict
+from cellweave.report.page import Section
+from cellweave.report.verdict import Verdict
 
 _CLEAR_GAIN = 0.01
 _USEFUL_ACCURACY = 0.7
@@ -37,6 +38,7 @@ def summarise(test: Arrays) -> dict[str, Any]:
         "held_out_batches": test["held_out_batches"].tolist(),
         "scores": ours | {"unknown_share": float(test["unknown"].mean())},
         "logistic_regression_scores": baseline,
+        "worst_type": worst_type(test["labels"], test["predictions"]),
     }
     table = _kmeans_table(test)
     for row in table.astype(object).where(table.notna(), None).to_dict("records"):
@@ -59,11 +61,13 @@ def judge(summary: dict[str, Any]) -> Verdict:
         advice = "Check the labels, and merge the types that the confusion matrix mixes up."
         return Verdict("bad", "Many cells get the wrong label.", f"{detail} {advice}")
     if summary["test_cells"] < _ENOUGH_CELLS:
-        return Verdict("mixed", "Too few cells were held out to judge the labels.", detail)
+        return Verdict("care", "Too few cells were held out to judge the labels.", detail)
+    if failing := judge_worst_type(summary["worst_type"], detail):
+        return failing
     if gain <= -_CLEAR_GAIN:
-        return Verdict("mixed", "This did not help: logistic regression does better.", detail)
+        return Verdict("care", "This did not help: logistic regression does better.", detail)
     if gain < _CLEAR_GAIN:
-        return Verdict("mixed", "The labels are as good as logistic regression's.", detail)
+        return Verdict("good", "The labels are as good as logistic regression's.", detail)
     return Verdict("good", "The labels are better than logistic regression's.", detail)
 
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pandas as pd
 
 from cellweave.errors import listing
-from cellweave.report.page import Verdict
+from cellweave.report.verdict import Verdict
 
 
 class Check(NamedTuple):
@@ -86,7 +86,7 @@ def judge(scores: dict[str, float], transitions: pd.DataFrame) -> Verdict:
     if is_bad:
         return Verdict("bad", "These velocities are not to be trusted.", " ".join(doubts))
     if doubts:
-        return Verdict("mixed", "Use these velocities with care.", " ".join(doubts))
+        return Verdict("care", "Use these velocities with care.", " ".join(doubts))
     detail = (
         "Genes are dynamic, and independent fits and the steady-state model agree on direction."
     )

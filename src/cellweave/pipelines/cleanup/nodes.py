@@ -70,8 +70,9 @@ def clean_cells(
         counts=gene_columns(cells.X, cells.var) if _has_gene_counts(cells) else None,
         batches=arrays["batches"],
     )
-    everything = arrays | cleaned._asdict()
-    columns = {name: everything[name] for name in ("clusters", "confidence", "kept")}
+    everything = arrays | {name: v for name, v in cleaned._asdict().items() if v is not None}
+    names = ("clusters", "coarse_clusters", "fine_clusters", "confidence", "kept")
+    columns = {name: everything[name] for name in names if name in everything}
     kept = {name: values[cleaned.kept] for name, values in everything.items()}
     return everything, kept, with_results(cells, columns, {"X_tsne": cleaned.tsne})
 
@@ -92,7 +93,7 @@ def report_cleanup(
     verdict = report.judge(cleaned, summary)
     sections = report.sections(cleaned, markers, seed, plots=not params.no_plots)
     page = render_page(f"cleanup of {params.source}", source, verdict, sections)
-    return {"verdict": verdict.headline, **summary}, page
+    return {**verdict.metrics(), **summary}, page
 
 
 def _labels_as_clusters(arrays: Arrays, cells: AnnData, params: CleanupParams) -> np.ndarray | None:

@@ -47,14 +47,13 @@ def embed_cells(
 def report_integration(
     cells: AnnData, checkpoint: Checkpoint, history: pd.DataFrame, source: str | None, seed: int
 ) -> tuple[dict[str, Any], str]:
-    from cellweave.methods.hvae.comparison import compare_with_pca, judge, overall
+    from cellweave.methods.hvae.comparison import compare_with_pca, overall
     from cellweave.methods.hvae.report import render
 
     comparison = compare_with_pca(cells, cells.obsm[EMBEDDING], seed)
-    verdict = judge(comparison.before, comparison.after)
     training = checkpoint.metadata["training"]
     metrics = {
-        "verdict": verdict.headline,
+        **comparison.verdict.metrics(),
         "overall": overall(comparison.after),
         "scores": comparison.after,
         "pca_scores": comparison.before,
@@ -64,7 +63,7 @@ def report_integration(
         f"{training['steps']:,} steps took {training['seconds']:.1f} s on {training['device']}. "
         f"The weights are those of step {training['best_step']:,}."
     )
-    return metrics, render(comparison, verdict, history, [summary, *notes_of(cells)], source, seed)
+    return metrics, render(comparison, history, [summary, *notes_of(cells)], source, seed)
 
 
 def _model_input(cells: AnnData) -> AnnData:

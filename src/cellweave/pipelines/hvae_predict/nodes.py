@@ -36,4 +36,4 @@ def report_mapping(
     verdict = report.judge(summary)
     sections = report.sections(cells, mapped, reference.embedding, summary, seed)
     page = render_page("hvae_predict", source, verdict, sections)
-    return {"verdict": verdict.headline, **summary}, page
+    return {**verdict.metrics(), **summary}, page

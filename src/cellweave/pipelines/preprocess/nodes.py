@@ -50,4 +50,6 @@ def report_quality(
     source: str | None,
 ) -> tuple[dict[str, Any], str]:
     summary = report.summarise(cells, query, dropped_cells)
-    return summary, report.render(cells, dropped_cells, dropped_genes, summary, source)
+    verdict = report.judge(cells, dropped_cells, summary)
+    page = report.render(cells, dropped_cells, dropped_genes, verdict, source)
+    return verdict.metrics() | summary, page

@@ -173,7 +173,7 @@ def judge_and_report(
     if len(differential):
         sections.append(report.differential_section(differential))
     page = render_page(pipeline, source, verdict, sections + last)
-    return {"verdict": verdict.headline, **summary}, page
+    return {**verdict.metrics(), **summary}, page
 
 
 def _trained(

@@ -81,5 +81,5 @@ def report_classifier(
         notes = ["The model and its test are an earlier run's. Nothing was trained."]
         sections = [*labelled, Section("The reference", notes), *tested]
     sections.append(report.training_section(training, pd.DataFrame(checkpoint.metadata["history"])))
-    metrics = {"verdict": verdict.headline, **summary, "training": training}
+    metrics = {**verdict.metrics(), **summary, "training": training}
     return metrics, render_page("supervised", source, verdict, sections)

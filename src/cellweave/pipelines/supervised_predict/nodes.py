@@ -51,4 +51,4 @@ def report_labels(
     verdict = report.judge(summary)
     sections = report.sections(cells, prediction, classes, seed, plots=not params.no_plots)
     page = render_page("supervised_predict", source, verdict, sections)
-    return {"verdict": verdict.headline, **summary}, page
+    return {**verdict.metrics(), **summary}, page

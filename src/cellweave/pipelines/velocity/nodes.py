@@ -65,7 +65,7 @@ def judge_and_report(
     logger.info("Fitting two halves of the genes apart, to check the directions.")
     evidence = gather_evidence(model, cells, seed, device)
     verdict = judge(evidence.scores, evidence.transitions)
-    metrics = {"verdict": verdict.headline, **report.summarise(cells, evidence)}
+    metrics = {**verdict.metrics(), **report.summarise(cells, evidence)}
     sections = report.sections(model, cells, evidence, seed)
     if pipeline == "velocity":
         metrics["training"] = model.training_summary
