@@ -30,7 +30,7 @@ def select_genes(adata: ad.AnnData) -> ad.AnnData:
 def variable_genes(adata: ad.AnnData) -> ad.AnnData:
     """The same, with 30 PCs."""
     adata = select_genes(adata)
-    sc.pp.pca(adata, n_comps=COMPONENTS, mask_var=None)
+    sc.pp.pca(adata, n_comps=COMPONENTS, mask=None)
     return adata
 
 

@@ -6,6 +6,7 @@ from cellweave.hooks import index
 from cellweave.hooks.output_folder import locked, staged_results
 from cellweave.hooks.provenance import Provenance
 from cellweave.report.page import render_page
+from cellweave.report.reading import verdict_of
 from cellweave.report.verdict import Verdict
 
 MARKUP = "<img src=x> & 'more'"
@@ -35,7 +36,12 @@ def test_reports_are_listed_in_pipeline_order_with_their_verdicts(tmp_path):
     page, links = listed(tmp_path)
     assert links == names
     assert re.findall("<strong>(.*)</strong>", page) == ["Later."] * 3 + ["Earlier."] * 3
-    assert page.count('class="verdict mixed"') == 6
+    assert page.count('class="verdict care"') == 6
+
+
+def test_a_stored_report_keeps_its_middle_grade():
+    page = '<div class="verdict mixed">\n<strong>So so.</strong>\n<p>Look.</p>'
+    assert verdict_of(page) == Verdict("care", "So so.", "Look.")
 
 
 def test_results_that_move_or_go_are_followed(tmp_path):

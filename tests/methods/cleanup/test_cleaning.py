@@ -133,7 +133,8 @@ def test_markers_are_the_planted_genes():
 )
 def test_the_verdict_follows_what_was_dropped(dropped, headline):
     cells = {
-        "clusters": np.full(100, "0"),
+        "clusters": np.where(np.arange(100) < 90, "0", "1"),
+        "supported": np.ones(100, bool),
         "batches": np.full(100, "a"),
         "labels": np.repeat(["odd", "usual"], [5, 95]),
         "confidence": np.ones(100),

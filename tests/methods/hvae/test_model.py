@@ -10,6 +10,7 @@ from safetensors.numpy import save_file
 from cellweave import HVAE
 from cellweave.errors import DivergenceError, InputError
 from cellweave.methods.hvae.params import HVAEParams
+from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.training import checkpoint
 
 
@@ -28,7 +29,9 @@ CHANGES = {
     "n_layers": 2,
     "dropout": 0.5,
     "input_dropout": 0.0,
-    "likelihood": "nb",
+    "likelihood": "zinb",
+    "alignment": "assumed",
+    "input_depth": 100.0,
     "dispersion": "gene-cell",
     "batch_offsets": False,
     "encode_covariates": False,
@@ -58,7 +61,9 @@ CHANGES = {
 }
 
 
-@pytest.mark.parametrize("option", sorted(set(HVAEParams.model_fields) - {"patience"}))
+@pytest.mark.parametrize(
+    "option", sorted(set(HVAEParams.model_fields) - {"patience", "muon_factor"})
+)
 def test_every_option_changes_the_embedding(small, option):
     default = trained(small).get_latent_representation()
     changed = trained(small, **{option: CHANGES[option]}).get_latent_representation()
@@ -186,3 +191,11 @@ def test_misuse_is_named(small):
     small.X = np.log1p(small.X.toarray())
     with pytest.raises(InputError, match="log-transformed"):
         HVAE.setup_anndata(small)
+
+
+def test_muon_needs_enough_cells(small):
+    def differs(adata):
+        with_muon, without = (trained(adata, muon_factor=factor) for factor in (1.5, 0))
+        return not np.allclose(*(m.get_latent_representation() for m in (with_muon, without)))
+
+    assert differs(simulate_batches(1500, 50)) and not differs(small)

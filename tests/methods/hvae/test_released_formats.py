@@ -19,3 +19,13 @@ def test_format_1():
     np.testing.assert_allclose(
         model.get_normalized_expression()["gene3"], [6674.18, 6745.79], rtol=1e-3
     )
+
+
+def test_format_1_maps_new_batches_as_it_did():
+    cells = ad.AnnData(np.arange(600).reshape(30, 20) ** 2 % 11)
+    cells.obs["batch"] = "new"
+    cells.var_names = [f"gene{number}" for number in range(20)]
+    model = HVAE.load(Path(__file__).with_name("format_1.safetensors"), device="cpu")
+    mapped = model.map_query(cells, reference_embedding=np.sin(np.arange(80)).reshape(40, 2))
+    expected = [[-0.0881, 0.2369], [-0.3426, 0.4824]]
+    np.testing.assert_allclose(mapped.embedding[:2], expected, atol=1e-3)

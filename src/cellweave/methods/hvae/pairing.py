@@ -39,7 +39,8 @@ def propose_states(
 
 def _clusters(points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
     sample = rng.permutation(points)[:_CLUSTERED_CELLS]
-    wanted = min(max(1, round(len(points) ** 0.5 / 2)), _MOST_CLUSTERS)
+    # Even a handful of cells can be of several types.
+    wanted = np.clip(round(len(points) ** 0.5 / 2), min(len(points), 5), _MOST_CLUSTERS)
     # Each seed is the best of a few far cells, so that a small, distinct type gets one.
     seeds, distances = [sample[0]], np.square(sample - sample[0]).sum(1, dtype=np.float64)
     while len(seeds) < wanted and distances.any():

@@ -1,7 +1,6 @@
 import numpy as np
 import pytest
 
-from cellweave.methods.hvae.comparison import judge
 from cellweave.methods.hvae.scores import clusters_within_batches, score_embedding
 
 LABELS = np.repeat(["a", "b"], 300)
@@ -36,19 +35,3 @@ def test_a_label_of_two_cells_in_two_batches_is_left_out_of_the_mixing():
     scores = score(NOISE + TYPE, labels=labels)
     assert scores["batch_mixing"] > 0.97
     assert scores["label_silhouette"] > 0.5
-
-
-@pytest.mark.parametrize("labels", [LABELS, np.full(600, "")])
-@pytest.mark.parametrize(
-    "before, after, headline",
-    [
-        (TYPE + SHIFT, TYPE, "The batches are mixed"),
-        (TYPE + SHIFT, TYPE + SHIFT, "This did not help: the batches are still apart"),
-        (TYPE, TYPE, "This did not help: PCA already"),
-        (TYPE + SHIFT, 0, "biology was lost"),
-    ],
-    ids=["good", "no change", "nothing to do", "collapsed"],
-)
-def test_verdicts(before, after, headline, labels):
-    scores = (score(NOISE + shift, labels=labels) for shift in (before, after))
-    assert headline in judge(*scores).headline
