@@ -32,19 +32,19 @@ _MOST_CELLS = 1800
 def named(name: str, seed: int) -> ad.AnnData:
     rng = np.random.default_rng(seed)
     if name in _BLOOD:
-        return _dealt(_source("kang_donors"), _BLOOD[name], rng)
+        return _dealt(source("kang_donors"), _BLOOD[name], rng)
     if name == "alpha_or_beta":
         mixes = {"a": {"Alpha": 200} | _ISLETS, "b": {"Beta": 200} | _ISLETS}
-        return _with_effect(_dealt(_source("pancreas_velocity"), mixes, rng), 0.2, rng)
+        return _with_effect(_dealt(source("pancreas_velocity"), mixes, rng), 0.2, rng)
     lacking = {("CTRL", "DC"), ("CTRL", "CD8 T"), ("STIM", "CD16 Mono"), ("STIM", "NK")}
-    return _without(_source("kang_ifnb"), lambda batch, label: (batch, label) in lacking)
+    return _without(source("kang_ifnb"), lambda batch, label: (batch, label) in lacking)
 
 
 def drawn(number: int) -> ad.AnnData:
     """A random design. Its batches are in turn real, free of any effect, and given one."""
     rng, kind = np.random.default_rng([7, number]), number % 3
     sources = _SOURCES if kind else _WITH_BATCHES
-    cells = _source(name := sources[number // 3 % len(sources)])
+    cells = source(name := sources[number // 3 % len(sources)])
     if kind:
         if "batch" in cells.obs and name in ("kang_ifnb", "pancreas_tech"):
             cells = cells[cells.obs["batch"] == cells.obs["batch"].mode()[0]]
@@ -62,7 +62,7 @@ def drawn(number: int) -> ad.AnnData:
     return cells
 
 
-def _source(name: str) -> ad.AnnData:
+def source(name: str) -> ad.AnnData:
     cells = cases.load(name, 0)
     counts = cells.layers.get("spliced", cells.X)
     obs = cells.obs.filter(["batch", "label"]).astype(str)

@@ -66,6 +66,14 @@ def scvi(adata: ad.AnnData, seed: int, epochs: int | None = None) -> tuple[np.nd
     return embedding, time.perf_counter() - start
 
 
+def usual_clusters(embedding: np.ndarray) -> np.ndarray:
+    """scanpy's neighbours and Leiden, at their defaults."""
+    adata = ad.AnnData(embedding)
+    sc.pp.neighbors(adata, use_rep="X", transformer="sklearn")
+    sc.tl.leiden(adata, flavor="igraph", n_iterations=2)
+    return adata.obs["leiden"].to_numpy(str)
+
+
 def published_cleanup(embedding: np.ndarray) -> np.ndarray:
     """scanpy's graph and leidenalg, scikit-learn's t-SNE and its radius vote. Returns the map."""
     adata = ad.AnnData(embedding)

@@ -11,6 +11,7 @@ from scipy.cluster.vq import kmeans2
 
 from cellweave.methods.hvae.module import HVAEModule
 from cellweave.methods.hvae.objective import HVAEObjective
+from cellweave.methods.hvae.profiles import per_depth
 from cellweave.methods.hvae.sharing import Pulls
 from cellweave.training.device import seeded
 from cellweave.training.loop import Data, Outcome, Plan, fit
@@ -60,6 +61,9 @@ def plan_hvae(
 ) -> Plan:
     rng = np.random.default_rng(seed)
     training, held_out = hold_out(batches, params.validation_fraction, rng)
+    if len(held_out) and not params.is_published:
+        is_odd = _is_odd(counts[held_out])
+        training, held_out = np.union1d(training, held_out[is_odd]), held_out[~is_odd]
     minibatches = shuffled(training, params.batch_size, rng)
     per_epoch = math.ceil(len(training) / params.batch_size)
     if params.sampler == "domain":
@@ -98,6 +102,17 @@ def plan_hvae(
     checks = chunks(held_out, params.batch_size)
     data = Data(minibatches, rng, checks, (counts, batches, markers, params))
     return Plan(module, optimiser, objective.staged(factors, prepare), data, schedule)
+
+
+def _is_odd(counts: sparse.csr_matrix) -> np.ndarray:
+    """The tenth of the cells that are least like the rest.
+
+    One held-out red blood cell would otherwise decide when training stops.
+    """
+    terms = per_depth(counts, 1)
+    terms.data = counts.data * np.log(terms.data / terms.mean(0).A1[terms.indices])
+    deviances = terms.sum(1).A1
+    return deviances > np.quantile(deviances, 0.9, method="higher")
 
 
 def _kl_factor(counts: sparse.csr_matrix) -> float:
