@@ -46,6 +46,9 @@ bench: $(VENV)/.with-bench
 
 bench-quality: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.integration
+	$(BIN)/python -m benchmarks.biology
+	$(BIN)/python -m benchmarks.grades
+	$(BIN)/python -m benchmarks.clusters
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.cleanup
 	$(BIN)/python -m benchmarks.labels

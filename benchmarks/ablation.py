@@ -13,23 +13,14 @@ from cellweave.methods.hvae.params import PRESETS
 
 CHANGES: list[dict[str, Any]] = [
     {},
-    {"likelihood": "nb"},
-    {"dispersion": "gene-cell"},
-    {"prior_components": 1},
-    {"shared_base_prior": False},
-    {"library_kl": "marginalized"},
-    {"library_kl": "original"},
+    {"alignment": "assumed"},
     {"batch_offsets": False},
-    {"encode_covariates": False},
-    {"decoder_covariates": True},
-    {"mmd_weight": 10},
     {"batch_mmd_weight": 0},
+    {"muon_factor": 0},
+    {"latent_dim": 20},
+    {"likelihood": "zinb"},
+    {"prior_components": 1},
     {"gene_factor": 0},
-    {"use_gene_contrastive": False},
-    {"kl_warmup_epochs": 0},
-    {"kl_weight_max": 1},
-    {"input_dropout": 0},
-    {"sampler": "domain"},
 ]
 VARIANTS = {
     " ".join(f"{name}={value}".lower() for name, value in change.items()) or "defaults": change
