@@ -36,7 +36,7 @@ def logistic_regression(reference: ad.AnnData, query: ad.AnnData) -> float:
     )
     with warnings.catch_warnings(action="ignore"):
         fits = (
-            LogisticRegression(C=c, class_weight="balanced", max_iter=300).fit(
+            LogisticRegression(alpha=1 / c, class_weight="balanced", max_iter=300).fit(
                 known, reference.obs["label"]
             )
             for c in (0.01, 0.1, 1)

@@ -108,7 +108,7 @@ def _fitted(watch: Stopwatch, inputs: Inputs, kind: Any, cells: AnnData) -> Any:
     train(max_steps=2)  # loads its kernels untimed, as the peer does
     model = watch(f"{name}.train", train)
     # These go through to_checkpoint and from_checkpoint.
-    watch(f"{name}.save", lambda: model.save(path))
+    watch(f"{name}.save", lambda: model.save(path, overwrite=True))
     watch(f"{name}.load", lambda: kind.load(path, cells, device="cpu"))
     cells.uns.setdefault(RECORD, {})
     watch(f"{name}.adopt", lambda: kind.adopt(cells))

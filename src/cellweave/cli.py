@@ -161,5 +161,8 @@ def mlflow(port: int) -> None:
     os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
     if (uri := tracking_uri()).startswith("http"):
         raise click.ClickException(f"The runs are on the server {uri}. Open that.")
+    from cellweave.hooks.mlflow_store import follow_move
+
+    follow_move(uri)
     server = ["server", "--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port)]
     os.execv(sys.executable, [sys.executable, "-P", "-m", "mlflow", *server, "--workers", "1"])

@@ -11,8 +11,6 @@ MAX_FEATURES = 5_000_000
 MAX_CATEGORIES = 2000
 # A count matrix beyond this is streamed from disk.
 MAX_HELD_BYTES = 1e9
-# A run makes a few passing copies of what it holds.
-_HELD_SHARE = 1 / 8
 
 
 def require_shape(n_cells: int, n_features: int, source: object) -> None:
@@ -37,7 +35,8 @@ def require_memory(n_bytes: float, job: str, cure: str = "Use fewer cells") -> N
 
 
 def is_too_large_to_hold(n_bytes: float) -> bool:
-    return n_bytes > min(MAX_HELD_BYTES, _HELD_SHARE * free_memory())
+    """By size alone: streaming decides what is written, which must not vary with free memory."""
+    return n_bytes > MAX_HELD_BYTES
 
 
 def free_memory() -> int:

@@ -14,7 +14,7 @@ from anndata import AnnData
 
 from cellweave.atomic import replacing
 from cellweave.errors import DivergenceError, InputError
-from cellweave.inputs.columns import query_batch_key
+from cellweave.inputs.columns import as_integers, query_batch_key
 from cellweave.inputs.counts import Counts, find_counts
 from cellweave.inputs.record import RECORD, assemble
 from cellweave.training.checkpoint import MODEL_FILE, Checkpoint
@@ -39,6 +39,11 @@ class Model(ABC):
         return pd.Index(self._description["genes"])
 
     @property
+    def gene_aliases(self) -> dict[str, list[str]]:
+        """The genes' other names in the training data, such as their ids or symbols."""
+        return self._description.get("gene_aliases", {})
+
+    @property
     def batches(self) -> pd.Index:
         return pd.Index(self._description["batches"])
 
@@ -53,16 +58,16 @@ class Model(ABC):
         self._require_training()
         return dict(self._description["training"])
 
-    def save(self, path: str | Path, *, overwrite: bool = True) -> None:
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
         """Write one safetensors file, which holds no cell's data. ``path`` may be its folder."""
-        file = _file(path)
-        if file.exists():
+        file, content = _file(path), self.to_checkpoint().to_bytes()
+        if file.exists() and file.stat().st_size:
+            if not _is_model(file):
+                raise InputError(f"{file} exists and is not a model. Choose another path.")
             if not overwrite:
                 raise InputError(f"{file} exists. Choose another path, or set overwrite=True.")
-            if file.stat().st_size and not _is_model(file):
-                raise InputError(f"{file} exists and is not a model. Choose another path.")
         with replacing(file) as temporary:
-            temporary.write_bytes(self.to_checkpoint().to_bytes())
+            temporary.write_bytes(content)
 
     @classmethod
     def load(cls, path: str | Path, adata: AnnData | None = None, *, device: str = "auto") -> Self:
@@ -82,6 +87,10 @@ class Model(ABC):
         checkpoint.require_model(cls.__name__)
         model = cls.__new__(cls)
         model._description, model.adata = deepcopy(checkpoint.metadata), adata
+        # Format 1 wrote a column of floats as 3.0, where new cells now read 3.
+        model._description["batches"] = as_integers(model._description.get("batches", []))
+        for names in model._description.get("covariates", {}).get("categories", {}).values():
+            names[:] = as_integers(names)
         weights = {name: torch.tensor(values) for name, values in checkpoint.tensors.items()}
         try:
             model.module = model._new_module()
@@ -97,6 +106,8 @@ class Model(ABC):
     def adopt(cls, cells: AnnData) -> AnnData:
         """Cells that a pipeline has checked, set up for a trained model's methods."""
         adata = assemble(cells.X, cells.obs, cells.var, {}, {})
+        if RECORD not in cells.uns:
+            raise InputError(f"No pipeline wrote these cells. Use {cls.__name__}.setup_anndata.")
         batch_key = cells.uns[RECORD].get("batch_key")
         adata.uns[cls._SETUP] = {"layer": "X", "check": False, "batch_key": batch_key}
         return adata
@@ -118,12 +129,17 @@ class Model(ABC):
     def _fit_on(self, device: torch.device, n_cells: int, fitting: Callable[[], Outcome]) -> None:
         """Run ``fitting``, and add its outcome to the description."""
         self.module.to(device)
-        self._description["training"] = {"device": (name := device_name(device))}
+        earlier, name = self._description["training"], device_name(device)
         logger.info("Training on %s: %d cells, %d features.", name, n_cells, len(self.genes))
+        before = [weights.detach().clone() for weights in self.module.parameters()]
+        self._description["training"] = {"device": name}
         try:
             summary = vars(fitting()).copy()
-        except DivergenceError as error:
-            error.last_good = self.to_checkpoint()
+        except BaseException as error:
+            if all(map(torch.equal, before, self.module.parameters(), strict=True)):
+                self._description["training"] = earlier
+            if isinstance(error, DivergenceError) and self._description["training"]:
+                error.last_good = self.to_checkpoint()
             raise
         self._description["history"] = summary.pop("history")
         self._description["training"] |= summary

@@ -6,6 +6,7 @@ import shutil
 import tomllib
 from contextlib import suppress
 from pathlib import Path
+from urllib.parse import quote
 
 from cellweave.errors import InputError
 
@@ -47,7 +48,9 @@ def _own_or_shipped(name: str) -> Path:
 
 def tracking_uri(project: Path | None = None) -> str:
     store = (enclosing_project(project) or Path.cwd()) / STORE
-    return os.environ.get("MLFLOW_TRACKING_URI") or f"{SQLITE}{store}"
+    return os.environ.get("MLFLOW_TRACKING_URI") or SQLITE + re.sub(
+        "[%?#]", lambda m: quote(m[0]), str(store)
+    )
 
 
 def create_project(folder: Path) -> None:

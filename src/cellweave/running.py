@@ -1,5 +1,6 @@
 """One Kedro run from the command line, in a project folder or outside any."""
 
+import logging
 import os
 import signal
 import sys
@@ -14,6 +15,8 @@ from kedro.framework.cli.project import run as kedro_run
 
 from cellweave.errors import InputError, listing
 from cellweave.project import CONF, enclosing_project, logging_file
+
+logger = logging.getLogger(__name__)
 
 
 def run_pipelines(names: list[str], options: dict[str, Any]) -> None:
@@ -33,6 +36,10 @@ def run_pipelines(names: list[str], options: dict[str, Any]) -> None:
         kedro.settings.CONFIG_LOADER_ARGS.update(default_run_env="base", workspace=Path.cwd())
     # A scheduler's SIGTERM then closes the run as Ctrl-C does.
     signal.signal(signal.SIGTERM, signal.default_int_handler)
-    # Libraries' warnings are for their callers. PYTHONWARNINGS=default shows them.
-    with warnings.catch_warnings(action=None if sys.warnoptions else "ignore"):
+    with warnings.catch_warnings():
+        # These are about our code, not the user's result. PYTHONWARNINGS=default shows them.
+        if not sys.warnoptions:
+            warnings.simplefilter("ignore", DeprecationWarning)
+            warnings.simplefilter("ignore", FutureWarning)
+            warnings.showwarning = lambda text, *_, **__: logger.warning("Warning: %s", text)
         click.get_current_context().invoke(kedro_run, pipeline=None, pipelines=names, **options)

@@ -2,6 +2,7 @@
 
 import json
 import re
+import shutil
 from pathlib import Path
 from typing import Any
 
@@ -15,6 +16,7 @@ from cellweave.running import run_pipelines
 # A leading minus means that lower is better.
 _SCORES = {
     "hvae": "overall",
+    "cleanup": "mean_confidence",
     "supervised": "scores.macro_f1",
     "velocity": "checks.between_fits",
     "splice_vae": "-hidden_events.rmse",
@@ -34,11 +36,21 @@ def sweep(pipeline: str, params: dict[str, Any], over: str, score: str | None) -
     settings = [_with_value(params, name, value) for value in values]
     rows = []
     for value, setting in zip(values, settings, strict=True):
-        run_pipelines([pipeline], {"params": setting})
         folder = Path(setting["output"]).expanduser()
-        rows.append((value, _score(folder / pipeline / "metrics.json", score.lstrip("-")), folder))
+        results = _with_embedding(setting, folder) if pipeline == "cleanup" else pipeline
+        run_pipelines([pipeline], {"params": setting})
+        rows.append((value, _score(folder / results / "metrics.json", score.lstrip("-")), folder))
     table = pd.DataFrame(rows, columns=[name, score.lstrip("-"), "output"])
     return table.sort_values(table.columns[1], ascending=score.startswith("-"), kind="stable")
+
+
+def _with_embedding(setting: dict[str, Any], folder: Path) -> str:
+    """Give a run of cleanup the results that it reads. Returns the name of its own."""
+    source = RunParams.parse(setting).cleanup.source
+    if not (folder.parent / source).is_dir():
+        raise InputError(f"{folder.parent} holds no {source} results. Run {source} there first.")
+    shutil.copytree(folder.parent / source, folder / source, dirs_exist_ok=True)
+    return "cleanup" if source == "hvae" else f"cleanup_{source}"
 
 
 def _with_value(params: dict[str, Any], name: str, value: str) -> dict[str, Any]:

@@ -218,8 +218,8 @@ def test_a_damaged_h5ad_is_refused(tmp_path):
         ("a.xlsx", b"x", "workbook"),
         ("a.bam", b"x", "Count them first"),
         ("a.png", b"x", "not in a format"),
-        ("a.csv", b",CD3E,LYZ\nc1,0,4\nc2,1,2\n", "Counts are not read from a table"),
-        ("a.tsv", b"AAACCTGAGA\tCCGTTAGCAT\nCD3E\t0\t4\n", "Counts are not read from a table"),
+        ("a.csv", b",CD3E,LYZ\nc1,0,4\nc2,1,2\n", "nor a table of counts"),
+        ("a.tsv", b"AAACCTGAGA\tCCGTTAGCAT\nCD3E\t0\t4\n", "nor a table of counts"),
     ],
 )
 def test_a_foreign_file_is_refused_with_its_cure(tmp_path, name, content, message):

@@ -84,10 +84,10 @@ def test_genes_are_joined_by_id_whatever_their_order_and_symbols(tmp_path):
     by_id = cells(genes=IDS[::-1])
     by_id.write_h5ad(tmp_path / "0.h5ad")
     adata = read_counts(tmp_path)[:, :]
-    order = [adata.var["gene_ids"].tolist().index(name) for name in [*IDS, "ENSG09"]]
-    assert adata.var_names[order].tolist() == [*SYMBOLS, "NEW"]
-    expected = [[4, 3, 0, 1, 0], [1, 0, 3, 4, 0], [4, 3, 0, 0, 1]]
-    assert adata.X.toarray()[::3, order].tolist() == expected
+    # Each of the other two genes is unlisted in some sample.
+    order = [adata.var["gene_ids"].tolist().index(name) for name in IDS[:3]]
+    assert adata.var_names[order].tolist() == SYMBOLS[:3] and adata.n_vars == 3
+    assert adata.X.toarray()[::3, order].tolist() == [[4, 3, 0], [1, 0, 3], [4, 3, 0]]
     assert "joined by id: 3 of 5" in notes(adata)
 
 

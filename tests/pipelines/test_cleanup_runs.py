@@ -15,7 +15,7 @@ def test_the_default_pipeline_cleans_and_keeps_every_cell(run, small, source, ou
     folder = output / "cleanup"
     everything, filtered = (np.load(folder / f"{name}.npz") for name in ("confidence", "filtered"))
     kept = everything["kept"]
-    assert set(everything) == set(filtered) == KEYS
+    assert set(everything) == set(filtered) == KEYS | {"supported"}
     assert 0 < kept.sum() < 240
     for key, values in np.load(output / "hvae" / "embedding.npz").items():
         np.testing.assert_array_equal(everything[key], values)

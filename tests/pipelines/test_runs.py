@@ -40,7 +40,7 @@ def test_a_run_writes_its_results_and_one_mlflow_run(run, small, source, output,
     np.testing.assert_array_equal(in_python.get_latent_representation(), arrays["embedding"])
 
     client = tracker()
-    (tracked,) = (r for r in runs(client) if r.data.params["output"] == str(output))
+    (tracked,) = (r for r in runs(client) if r.data.params.get("output") == str(output))
     metrics = json.loads((output / "hvae" / "metrics.json").read_text())
     assert tracked.info.status == "FINISHED"
     assert tracked.data.params["hvae.max_steps"] == "40"
@@ -153,14 +153,14 @@ def test_one_batch_of_few_unlabelled_cells_runs(run, small, source, output):
     run("batch_key=none")
     assert np.isfinite(np.load(output / "hvae" / "embedding.npz")["embedding"]).all()
     page = (output / "hvae" / "report.html").read_text(encoding="utf-8")
-    assert "Batch mixing cannot be judged" in page
+    assert "There is one batch" in page
     assert "without the marker head" in page
 
 
 def test_identical_cells_still_get_their_results(run, small, source, output):
     ad.AnnData(small.X[[0] * 80], small.obs[:80], small.var).write_h5ad(source)
     run()
-    assert np.load(output / "hvae" / "embedding.npz")["embedding"].shape == (80, 20)
+    assert np.load(output / "hvae" / "embedding.npz")["embedding"].shape == (80, 40)
 
 
 def test_the_demo_says_what_it_is(run, output):

@@ -1,6 +1,7 @@
 """The file formats of results, with previews for Kedro-Viz. None of them needs pickle."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -16,6 +17,8 @@ from cellweave.errors import InputError
 from cellweave.inputs.formats.h5ad import read_h5ad, write_h5ad, write_with_counts
 from cellweave.inputs.record import Arrays
 from cellweave.training.checkpoint import Checkpoint
+
+_NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]")
 
 
 def read_npz(path: Path) -> Arrays:
@@ -128,4 +131,4 @@ def _figure_preview(figure: dict[str, Any]) -> PlotlyPreview:
 
 def _not_a_formula(value: Any) -> Any:
     is_formula = isinstance(value, str) and value.lstrip().startswith(("=", "+", "-", "@"))
-    return f"'{value}" if is_formula else value
+    return f"'{value}" if is_formula and not _NUMBER.fullmatch(value) else value

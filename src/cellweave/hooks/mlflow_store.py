@@ -1,11 +1,13 @@
 """Opening the MLflow store, and finding past runs in it."""
 
 import os
+import sqlite3
 import tempfile
-from contextlib import ExitStack
+from contextlib import ExitStack, closing, suppress
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from filelock import FileLock
 
@@ -22,8 +24,8 @@ def open_experiment(uri: str) -> tuple[Any, str]:
     """A client, and the id of the experiment that all runs go to."""
     artifacts = None
     with ExitStack() as creating:
-        if uri.startswith(SQLITE):
-            folder = Path(uri.removeprefix(SQLITE)).resolve().parent
+        if file := _database(uri):
+            folder = file.parent
             folder.mkdir(parents=True, exist_ok=True)
             # MLflow's own place for artifacts depends on the working directory.
             artifacts = (folder / "artifacts").as_uri()
@@ -43,7 +45,9 @@ def latest_run(output: Path) -> str | None:
     """The id of the last run that wrote to ``output``."""
     client, experiment_id = open_experiment(tracking_uri())
     runs = client.search_runs([experiment_id])
-    return next((run.info.run_id for run in runs if run.data.params["output"] == str(output)), None)
+    return next(
+        (run.info.run_id for run in runs if run.data.params.get("output") == str(output)), None
+    )
 
 
 def load_run(
@@ -65,7 +69,33 @@ def load_run(
     return getattr(cellweave, checkpoint.model).from_checkpoint(checkpoint, adata, device=device)
 
 
+def follow_move(uri: str) -> None:
+    """Point our runs at the artifacts beside a SQLite store whose folder was moved or copied.
+
+    MLflow stores their absolute address, and has no call that changes it.
+    """
+    if not ((file := _database(uri)) and file.is_file() and (file.parent / "artifacts").is_dir()):
+        return
+    here = (file.parent / "artifacts").as_uri()
+    with suppress(sqlite3.Error), closing(sqlite3.connect(file)) as store, store:
+        moved = store.execute(
+            "SELECT experiment_id, artifact_location FROM experiments WHERE name GLOB ? "
+            "AND artifact_location GLOB 'file:*/artifacts' AND artifact_location != ?",
+            (f"{EXPERIMENT}*", here),
+        )
+        for number, there in moved.fetchall():
+            for table, column in [("experiments", "artifact_location"), ("runs", "artifact_uri")]:
+                change = f"UPDATE {table} SET {column} = replace({column}, ?, ?)"
+                store.execute(f"{change} WHERE experiment_id = ?", (there, here, number))
+
+
+def _database(uri: str) -> Path | None:
+    path = unquote(uri.removeprefix(SQLITE).partition("?")[0])
+    return Path(path).resolve() if uri.startswith(SQLITE) else None
+
+
 def _client(uri: str) -> Any:
+    follow_move(uri)
     os.environ["MLFLOW_DISABLE_TELEMETRY"] = "true"
     os.environ.setdefault("MLFLOW_LOGGING_LEVEL", "ERROR")
     os.environ.setdefault("MLFLOW_HTTP_REQUEST_MAX_RETRIES", "1")

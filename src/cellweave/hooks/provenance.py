@@ -21,7 +21,7 @@ class Provenance(BaseModel):
     input_sha256: str | None
     # A digest of the files and parameters behind this pipeline, and behind each that it built on.
     fingerprints: dict[str, str]
-    file_sizes: dict[str, int] = {}
+    file_digests: dict[str, str] = {}
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -33,7 +33,7 @@ class Provenance(BaseModel):
             ) from None
 
     def write(self, folder: Path) -> None:
-        record = self.model_copy(update={"file_sizes": _file_sizes(folder)})
+        record = self.model_copy(update={"file_digests": _digests(folder)})
         with replacing(folder / RECORD) as temporary:
             temporary.write_text(record.model_dump_json(indent=2), encoding="utf-8")
 
@@ -50,7 +50,7 @@ class Provenance(BaseModel):
 
     def gives_way_to(self, new: Self, folder: Path) -> bool:
         """Whether ``folder`` may go: it can be made again, and holds nothing of the user's."""
-        return self.input_sha256 == new.input_sha256 and self.file_sizes == _file_sizes(folder)
+        return self.input_sha256 == new.input_sha256 and self.file_digests == _digests(folder)
 
 
 def sha256_of(paths: list[Path]) -> str:
@@ -68,5 +68,5 @@ def sha256_of(paths: list[Path]) -> str:
     return hashlib.sha256(json.dumps(digests).encode()).hexdigest()
 
 
-def _file_sizes(folder: Path) -> dict[str, int]:
-    return {path.name: path.stat().st_size for path in folder.iterdir() if path.name != RECORD}
+def _digests(folder: Path) -> dict[str, str]:
+    return {path.name: sha256_of([path]) for path in folder.iterdir() if path.name != RECORD}

@@ -3,6 +3,7 @@
 import atexit
 import logging
 import os
+import re
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,7 @@ from kedro.io import DataCatalog
 from kedro.pipeline import Node, Pipeline
 
 import cellweave
-from cellweave.errors import InputError
+from cellweave.errors import InputError, listing
 from cellweave.hooks.index import own_index
 from cellweave.hooks.output_folder import WORK, locked, staged_results
 from cellweave.hooks.plan import plan_run
@@ -22,6 +23,15 @@ from cellweave.training.resume import resumable
 
 logger = logging.getLogger(__name__)
 
+# The inputs through which an option reaches a pipeline, and what to do if it has none of them.
+_READ_THROUGH = {
+    "counts_layer": (
+        r"params:counts_layer|.*junctions",
+        "For velocity, name the layers with velocity.spliced_layer and velocity.unspliced_layer.",
+    ),
+    "sample_key": ("params:sample_key", "It is for splice_vae; batches go in batch_key."),
+    "markers": ("marker_panel", "They are for preprocess and hvae."),
+}
 _PARTIAL_RUN_OPTIONS = (
     "tags",
     "from_nodes",
@@ -62,6 +72,7 @@ class RunHooks:
         stack: ExitStack,
     ) -> None:
         plan = plan_run(pipeline, catalog, params)
+        _check_typed_options(pipeline, run_params["runtime_params"] or {})
         name = "+".join(run_params["pipeline_names"] or ["default"])
         source = next(iter(plan.provenance.values())).input
         # Left in reverse, so the results are in place before anything is sent to MLflow.
@@ -114,6 +125,20 @@ def _used_by(pipeline: Pipeline, params: RunParams) -> dict[str, Any]:
         for name, value in params.model_dump().items()
         if not isinstance(value, dict) or f"params:{name}" in read
     }
+
+
+def _check_typed_options(pipeline: Pipeline, typed: dict[str, Any]) -> None:
+    """Those in conf may be meant for other pipelines. Those typed for this run are not."""
+    inputs = pipeline.inputs()
+    for name, (readers, cure) in _READ_THROUGH.items():
+        if typed.get(name) and not any(re.fullmatch(readers, given) for given in inputs):
+            raise InputError(f"This pipeline does not use {name}. {cure}")
+    read = {name.removeprefix("params:").split(".")[0] for name in inputs}
+    if idle := [name for name, v in typed.items() if isinstance(v, dict) and name not in read]:
+        logger.warning("This pipeline does not use the options of %s.", listing(idle))
+    query = "params:preprocess.query_fraction"
+    if typed.get("preprocess", {}).get("query_fraction") and query not in inputs:
+        raise InputError("This pipeline sets no cells aside. Leave out preprocess.query_fraction.")
 
 
 def _check_run_options(run_params: dict[str, Any]) -> None:

@@ -1,5 +1,6 @@
 """Batches and labels from ``obs``, as strings."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -33,8 +34,7 @@ def read_labels(obs: pd.DataFrame, key: str | None, parameter: str = "label_key"
     """Each cell's label, ``UNLABELLED`` where it is missing or ``key`` is None."""
     if key is None:
         return np.full(len(obs), UNLABELLED)
-    # Numbered labels with a gap among them are stored as floats.
-    return _strings(require_column(obs, key, parameter).convert_dtypes(), parameter)
+    return _strings(require_column(obs, key, parameter), parameter)
 
 
 def without_unknown(labels: np.ndarray) -> np.ndarray:
@@ -133,4 +133,11 @@ def _strings(column: pd.Series, parameter: str) -> np.ndarray:
         )
     # A missing value has code -1. A column cast to text spells it "nan".
     names = ["" if name in ("nan", "<NA>") else name for name in (str(v).strip() for v in values)]
-    return np.array([*names, ""])[codes]
+    return np.array([*as_integers(names), ""])[codes]
+
+
+def as_integers(names: list[str]) -> list[str]:
+    """3.0 as 3, unless it stands beside a subcluster such as 3.1."""
+    if any(re.fullmatch(r"-?\d+\.\d*[1-9]\d*", name) for name in names):
+        return names
+    return [re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in names]

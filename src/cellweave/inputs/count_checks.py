@@ -132,3 +132,15 @@ def _is_logged(sample: sparse.csr_matrix) -> bool:
     abundant = sample[:, np.argsort(-np.asarray(sample.sum(axis=0)).ravel())[:20]].toarray()
     abundant = abundant[:, abundant.any(axis=0)]
     return np.median(abundant.var(axis=0) / abundant.mean(axis=0)) < 0.5
+
+
+def empty_droplet_limit(totals: np.ndarray) -> float | None:
+    """The total up to which barcodes are empty droplets, if most of them are."""
+    if len(totals) < 200:
+        return None
+    threshold = min(500, 0.05 * np.sort(totals)[-10])
+    if (empty := totals <= threshold).mean() <= 0.5:
+        return None
+    # Empty droplets lie far below the cells; a shallow assay's depths run on without a gap.
+    typical = np.median(totals[empty])
+    return threshold if typical <= 10 or np.median(totals[~empty]) >= 10 * typical else None

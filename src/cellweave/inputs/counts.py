@@ -10,10 +10,12 @@ from scipy import sparse
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.count_checks import invalid_values, signs_of_transformation
+from cellweave.inputs.gene_identity import is_transposed
 from cellweave.inputs.large.stored import stream_if_backed
 from cellweave.inputs.large.streamed import Matrix, StreamedCounts, columns_of
 
 _EXPRESSION_TYPES = ("gene expression", "gex", "rna")
+_PARTS = ("spliced", "unspliced", "ambiguous", "mature", "nascent")
 _COMPARED_ROWS = 5000
 
 
@@ -37,6 +39,11 @@ def find_counts(adata: AnnData, slot: str | None = None, *, check: bool = True) 
         raise InputError(
             f"The data holds no counts: {adata.n_obs} cells, {adata.n_vars} genes.{cure}"
         )
+    if is_transposed(adata.obs_names, adata.var_names):
+        raise InputError(
+            f"The data is transposed: its cells are named {listing(adata.obs_names, 3)}, and its "
+            f"genes {listing(adata.var_names, 3)}. Turn it, with adata.T."
+        )
     if slot is not None:
         slot = "raw" if slot == ".raw" else slot
         if slot not in slots:
@@ -57,6 +64,8 @@ def find_counts(adata: AnnData, slot: str | None = None, *, check: bool = True) 
         raise InputError(
             f"No raw counts found: {'; '.join(findings)}. Supply counts that were not transformed."
         )
+    # These are parts of the counts, and no rivals of them.
+    found = [counts for counts in found if counts.slot not in _PARTS] or found
     if not all(_agree(found[0], other) for other in found[1:]):
         raise InputError(
             f"Several matrices hold counts, and they differ: {'; '.join(findings)}. "

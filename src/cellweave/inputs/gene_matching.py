@@ -8,7 +8,14 @@ from scipy import sparse
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.counts import Counts, is_gene
-from cellweave.inputs.genes import INDEX, counts_of, identifiers, without_version
+from cellweave.inputs.gene_identity import (
+    INDEX,
+    identifiers,
+    is_numbering,
+    lasting_form,
+    without_version,
+)
+from cellweave.inputs.genes import counts_of
 
 logger = logging.getLogger(__name__)
 
@@ -27,22 +34,37 @@ class AlignedCounts:
 
 
 def align_genes(
-    counts: Counts, wanted: pd.Index, *, ignore_case: bool = False, besides: pd.Index | None = None
+    counts: Counts,
+    wanted: pd.Index,
+    aliases: dict[str, list[str]] | None = None,
+    *,
+    ignore_case: bool = False,
+    besides: pd.Index | None = None,
 ) -> AlignedCounts:
-    """Match by the gene names, or by the ``var`` column that holds more of ``wanted``.
+    """Match by whichever of the model's names and the data's have most genes in common.
 
-    The genes in ``besides`` are named too, but need not be there.
+    ``aliases`` are other names of ``wanted``. Those in ``besides`` need not be there.
     """
     known = wanted if besides is None else wanted.union(besides, sort=False)
-    columns = identifiers(counts.var)
-    genes = is_gene(counts.var)
-    renamed = {
-        name: _as_wanted(column, known, fold=ignore_case) for name, column in columns.items()
-    }
-    # Versions can tell two of the model's genes apart, so an exact name comes first.
-    renamed[INDEX] = counts.var.index.where(counts.var.index.isin(known), renamed[INDEX])
-    best = max(renamed, key=lambda name: renamed[name][genes].nunique())
-    missing = wanted.difference(renamed[best][genes].dropna(), sort=False)
+    columns, genes = identifiers(counts.var), is_gene(counts.var)
+    ours = [pd.Series(names, wanted) for names in (aliases or {}).values()]
+    # Numbers are a last resort: they are right only for the very same list of genes.
+    by_number = is_numbering(wanted) and not (
+        ours and any(not is_numbering(c) for c in columns.values())
+    )
+    if by_number:
+        columns, ours = {INDEX: counts.var.index.to_series()} | columns, []
+    ours = [known.to_series()] * (by_number or not is_numbering(wanted)) + ours
+    options = [
+        (source, _as_wanted(column, names, fold=ignore_case))
+        for names in ours
+        for source, column in columns.items()
+    ]
+    best, renamed = max(options, key=lambda option: option[1][genes].nunique())
+    if best == INDEX and by_number == is_numbering(wanted):
+        # Versions can tell two of the model's genes apart, so an exact name comes first.
+        renamed = counts.var.index.where(counts.var.index.isin(known), renamed)
+    missing = wanted.difference(renamed[genes].dropna(), sort=False)
     lack = f"The data lacks {len(missing):,} of the model's {len(wanted):,} genes"
     if len(missing) > (1 - MIN_OVERLAP) * len(wanted):
         cause = _likely_cause(wanted, columns, folded=ignore_case)
@@ -54,23 +76,38 @@ def align_genes(
         note = f"{lack}: {listing(missing)}."
     if best != INDEX:
         note += f" Genes were matched by var[{best!r}]."
-    if len(missing) or best != INDEX:
+    is_doubtful = by_number and not counts.var.index.equals(wanted)
+    if is_doubtful:
+        note += " The model knows its genes only by number, which is right only for the same list."
+    if len(missing) or best != INDEX or is_doubtful:
         logger.warning("%s", note)
-    matrix = counts_of(counts.matrix, counts.var.set_axis(renamed[best]), wanted)
-    return AlignedCounts(matrix, missing, note, renamed[best])
+    matrix = counts_of(counts.matrix, counts.var.set_axis(renamed), wanted)
+    return AlignedCounts(matrix, missing, note, renamed)
 
 
-def _as_wanted(names: pd.Series, wanted: pd.Index, *, fold: bool) -> pd.Index:
-    """Each name as ``wanted`` spells it, and missing where that has no such gene."""
-    keys = without_version(wanted.to_series())
+def _as_wanted(names: pd.Series, ours: pd.Series, *, fold: bool) -> pd.Index:
+    """For each name, the label of the entry of ``ours`` that is that gene, or a missing value."""
+    ours = ours[ours != ""]
     if fold:
-        names, keys = names.str.upper(), keys.str.upper()
-    return pd.Index(names.map(dict(zip(keys, wanted, strict=True))), dtype=object)
+        names, ours = names.str.upper(), ours.str.upper()
+    exact, loose = (
+        form(names).map(dict(zip(form(ours), ours.index, strict=True))).astype(object)
+        for form in (without_version, lasting_form)
+    )
+    # A name that is rewritten must not take a gene that the data has under its own.
+    loose = loose.mask(loose.isin(exact.dropna()))
+    return pd.Index(exact.where(exact.notna().to_numpy(), loose.to_numpy()), dtype=object)
 
 
 def _likely_cause(wanted: pd.Index, columns: dict[str, pd.Series], *, folded: bool) -> str:
-    in_any_case = max(_as_wanted(names, wanted, fold=True).nunique() for names in columns.values())
-    as_written = max(_as_wanted(names, wanted, fold=False).nunique() for names in columns.values())
+    if all(map(is_numbering, columns.values())):
+        return "Its genes are only numbered. Add their symbols or ids as a column of var."
+    in_any_case, as_written = (
+        max(
+            _as_wanted(names, wanted.to_series(), fold=fold).nunique() for names in columns.values()
+        )
+        for fold in (True, False)
+    )
     if not folded and in_any_case > 2 * as_written + 0.1 * len(wanted):
         return (
             f"{in_any_case:,} match in another letter case, so the species probably differs. "

@@ -10,9 +10,6 @@ from scipy import sparse
 from cellweave.errors import InputError, listing
 from cellweave.inputs.counts import is_gene
 from cellweave.inputs.large.streamed import Matrix, blockwise
-from cellweave.inputs.storable import storable_column
-
-INDEX = "var_names"
 
 
 def counts_of(matrix: Matrix, var: pd.DataFrame, genes: Sequence[str]) -> Matrix:
@@ -41,31 +38,6 @@ def column_mover(places: np.ndarray, width: int, dtype: Any) -> sparse.csr_matri
 def gene_names(var: pd.DataFrame) -> pd.Index:
     """The distinct names of the gene expression features."""
     return var.index[is_gene(var)].unique()
-
-
-def identifiers(var: pd.DataFrame) -> dict[str, pd.Series]:
-    """Each way that ``var`` names its genes: the index, then any column of symbols or ids."""
-    columns = {INDEX: var.index.to_series()}
-    for name, column in var.select_dtypes(["object", "string", "category"]).items():
-        if storable_column(column).nunique() > column.count() / 2:
-            columns[str(name)] = column
-    return {name: without_version(column) for name, column in columns.items()}
-
-
-def gene_symbols(var: pd.DataFrame) -> pd.Series:
-    """The names that a biologist would read: the first way of naming them that is not by id."""
-    columns = identifiers(var)
-    readable = (n for n in columns.values() if n.str.match(r"ENS[A-Z]*\d").mean() < 0.5)
-    return next(readable, columns[INDEX])
-
-
-def without_version(names: pd.Series) -> pd.Series:
-    names = names.astype(str).copy()
-    # Most names have no dot, which is far quicker to see than to try the pattern.
-    dotted = names.str.contains(".", regex=False, na=False).to_numpy(bool)
-    bare = names[dotted].str.replace(r"^(ENS[A-Z]*\d+)\.\d+$", r"\1", case=False, regex=True)
-    names[dotted] = bare.to_numpy()
-    return names
 
 
 def cells_per_gene(matrix: Matrix) -> np.ndarray:

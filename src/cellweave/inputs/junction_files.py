@@ -36,6 +36,7 @@ class _JunctionReader(SampleReader):
     features = "junctions"
     # Most junctions that an aligner lists are rare, and so peculiar to one sample.
     min_shared = 0.05
+    unlisted_is_zero = True
 
     def find(self, folder: Path) -> FolderContents:
         found = find_samples(folder, lambda path: _is_run(path) or _is_stored(path))

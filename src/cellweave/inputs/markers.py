@@ -9,7 +9,7 @@ import pandas as pd
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.formats.unreadable import reading, require_usable
-from cellweave.inputs.genes import identifiers, without_version
+from cellweave.inputs.gene_identity import identifiers, lasting_form, without_version
 from cellweave.inputs.tables.text import SEPARATORS, lacks_first_heading, read_text, split_rows
 
 DEFAULT_PANEL = Path(__file__).with_name("immune_markers.txt")
@@ -76,7 +76,13 @@ def match_markers(panel: MarkerPanel, var: pd.DataFrame, *, ignore_case: bool) -
     known = pd.concat(identifiers(var), names=["source", "gene"]).rename("name").reset_index()
     known["folded"] = known["name"].str.upper()
     wanted = without_version(pd.Series(_split_lists(panel.names, set(known["folded"]))))
-    wanted = wanted.drop_duplicates()
+    # A marker that R has rewritten, here or in the data, takes the data's spelling.
+    rewritten = lasting_form(wanted).map(
+        dict(zip(lasting_form(known["name"]), known["name"], strict=True))
+    )
+    wanted = wanted.where(
+        wanted.isin(known["name"]) | rewritten.isna(), rewritten
+    ).drop_duplicates()
     exact = wanted.isin(known["name"])
     other_case = ~exact & wanted.str.upper().isin(known["folded"])
 

@@ -9,9 +9,12 @@ from anndata import AnnData
 from cellweave import limits
 from cellweave.errors import InputError, listing
 from cellweave.inputs.counts import as_csr
+from cellweave.inputs.formats.aggregated import add_samples, aggregation_file
 from cellweave.inputs.formats.choosing import FORMATS, holds_counts, is_split, preference, read_form
+from cellweave.inputs.formats.dense_table import is_count_table
 from cellweave.inputs.formats.mtx import companions, read_barcodes
 from cellweave.inputs.formats.unreadable import ending, require_usable
+from cellweave.inputs.gene_identity import is_transposed
 from cellweave.inputs.large.stored import set_aside
 from cellweave.inputs.large.streamed import StreamedCounts
 from cellweave.inputs.record import RECORD, assemble, notes_of
@@ -47,6 +50,7 @@ def input_files(path: Path) -> list[Path]:
     require_usable(path)
     paths = [path, *read_sheet(path).paths.values()] if is_sheet(path) else [path]
     beside = [file for p in paths if ending(p) == ".mtx" for file in companions(p).values()]
+    beside += filter(None, (aggregation_file(p) for p in paths if ending(p) in ("", ".h5", ".mtx")))
     return list(dict.fromkeys(paths + beside))
 
 
@@ -55,11 +59,15 @@ class _GeneReader(SampleReader):
     spliced: bool
     features = "genes"
     min_shared = 0.5
+    unlisted_is_zero = False
 
     def find(self, folder: Path) -> FolderContents:
         if holds_counts(folder):
             return FolderContents({folder.name: [folder]}, [])
         found = find_samples(folder, holds_counts)
+        if not found.samples:
+            # Beside another matrix, a table of numbers is more likely one of statistics.
+            found = find_samples(folder, is_count_table)
         if not found.samples:
             raise InputError(
                 f"{folder} holds no gene counts. Its contents are: "
@@ -86,6 +94,18 @@ class _GeneReader(SampleReader):
                 f"{path} has no spliced and unspliced counts. Give velocyto's loom file, or the "
                 "Solo.out of a STARsolo run with --soloFeatures Gene Velocyto."
             )
+        if is_transposed(adata.obs_names, adata.var_names) and not isinstance(
+            adata.X, StreamedCounts
+        ):
+            note = "Its rows are genes and its columns cells, so it was turned."
+            adata = AnnData(
+                obs=adata.var,
+                var=adata.obs,
+                layers={k: m.T for k, m in adata.layers.items()},
+                uns={RECORD: {"notes": [*notes_of(adata), note]}},
+            )
+        if ending(path) in (".h5", ".mtx"):
+            add_samples(adata, path)
         notes = notes_of(adata)
         called = [form for form in forms if ending(form) == ".mtx" and not is_raw(form)]
         if is_raw(path) and is_split(path) and called:

@@ -76,6 +76,7 @@ class StateFile:
                 saved = Checkpoint.read(self._path)
             except InputError:
                 logger.warning("The saved training state is damaged, so training starts afresh.")
+                self._folder.has_said_so = True
                 return None
             # Otherwise this run has made the very same fit before.
             if self._path in self._folder.unclaimed:

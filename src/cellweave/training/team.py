@@ -91,7 +91,11 @@ def _joined(address: str, rank: int, size: int) -> Iterator[None]:
     has_nccl = torch.cuda.is_available() and distributed.is_nccl_available()
     backend = "cpu:gloo,cuda:nccl" if has_nccl else "gloo"
     wait = _WORKER_WAIT if rank else _LEADER_WAIT
-    distributed.init_process_group(backend, address, wait, size, rank)
+    if address == "env://":
+        distributed.init_process_group(backend, address, wait, size, rank)
+    else:  # torch would read a file:// address without decoding it
+        store = distributed.FileStore(address, size)
+        distributed.init_process_group(backend, None, wait, size, rank, store)
     team.rank, team.size = rank, size
     try:
         yield
@@ -106,7 +110,7 @@ def _start_workers(size: int, device: torch.device, stack: ExitStack) -> str:
             f"devices={size} needs CUDA cards 0 to {size - 1}, or device=cpu. This machine shows "
             f"{torch.cuda.device_count()}; choose among cards with CUDA_VISIBLE_DEVICES."
         )
-    address = Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting").as_uri()
+    address = str(Path(stack.enter_context(tempfile.TemporaryDirectory()), "meeting"))
     # Nothing outside this machine needs to reach these processes.
     os.environ.setdefault("GLOO_SOCKET_IFNAME", "lo0" if sys.platform == "darwin" else "lo")
     outputs = []

@@ -1,5 +1,6 @@
 """An AnnData from HDF5 or zarr, an element at a time, so that a needless one cannot stop it."""
 
+import logging
 from pathlib import Path
 from typing import Any
 
@@ -15,8 +16,13 @@ from cellweave.inputs.large.declared import declared_bytes, is_group, require_an
 from cellweave.inputs.large.stored import is_large, stream
 from cellweave.limits import require_memory
 
+logger = logging.getLogger(__name__)
+
 # The key in ``uns`` of the elements that were left out, if any were.
 UNREAD = "cellweave_unread"
+# The key of any notes on what was read.
+REMARKS = "cellweave_remarks"
+_EXPRESSION = ("rna", "gex", "gene expression", "gene_expression")
 _OPTIONAL_SLOTS = ("uns", "obsm", "varm", "obsp", "varp")
 
 
@@ -35,17 +41,26 @@ def open_zarr(path: Path) -> Any:
 
 def read_zarr(path: Path, *, may_stream: bool = False) -> AnnData:
     with reading(path, "a zarr store"):
-        return read_store(open_zarr(path), path, may_stream=may_stream)
+        adata = read_store(root := open_zarr(path), path, may_stream=may_stream)
+        for array in (m for m in _matrices(root) if m is not None and not is_group(m)):
+            if absent := array.nchunks - array.nchunks_initialized:
+                remark = (
+                    f"{absent:,} of the {array.nchunks:,} chunks of {array.name!r} are absent, and "
+                    "read as zeros. If the store was copied in part, copy it again."
+                )
+                logger.warning("%s", remark)
+                adata.uns.setdefault(REMARKS, []).append(remark)
+        return adata
+
+
+def _matrices(root: Any) -> list[Any]:
+    layers = (root[f"layers/{name}"] for name in root.get("layers", {}))
+    return [root.get("X"), root.get("raw/X"), *layers]
 
 
 def _require_all_chunks(root: Any, path: Path) -> None:
     """Zarr reads a missing file as zeros. Only a dense matrix has chunks that are truly so."""
-    matrices = [
-        root.get("X"),
-        root.get("raw/X"),
-        *(root[f"layers/{n}"] for n in root.get("layers", {})),
-    ]
-    for matrix in filter(is_group, matrices):
+    for matrix in filter(is_group, _matrices(root)):
         for array in (matrix[name] for name in ("data", "indices")):
             if array.nchunks > 1 and array.nchunks_initialized < array.nchunks:
                 raise InputError(f"{path} lacks some files of {array.name!r}. Copy it again.")
@@ -53,7 +68,9 @@ def _require_all_chunks(root: Any, path: Path) -> None:
 
 def read_store(root: Any, path: Path, *, may_stream: bool = False) -> AnnData:
     """With ``may_stream``, a large matrix becomes ``StreamedCounts``."""
-    if "mod" in root or "obs" not in root or "var" not in root:
+    if "mod" in root:
+        return _read_expression(root, path, may_stream=may_stream)
+    if "obs" not in root or "var" not in root:
         raise InputError(
             f"{path} does not hold one AnnData: its elements are {listing(root)}. "
             "Save the gene counts with anndata's write_h5ad."
@@ -81,8 +98,26 @@ def read_store(root: Any, path: Path, *, may_stream: bool = False) -> AnnData:
     return adata
 
 
+def _read_expression(root: Any, path: Path, *, may_stream: bool) -> AnnData:
+    """A MuData's gene counts, with the columns that all its modalities share."""
+    if not (names := [name for name in root["mod"] if name.lower() in _EXPRESSION]):
+        raise InputError(
+            f"{path} is a MuData with the modalities {listing(root['mod'])}, and none is named "
+            "rna. Save the gene counts with anndata's write_h5ad."
+        )
+    adata = read_store(root["mod"][names[0]], path, may_stream=may_stream)
+    if "obs" in root and (shared := read_frame(root, "obs", path)).index.is_unique:
+        extra = [name for name in shared if name not in adata.obs and ":" not in name]
+        adata.obs[extra] = shared[extra].reindex(adata.obs_names)
+    adata.uns[REMARKS] = [f"Of this MuData, only the modality {names[0]!r} is read."]
+    return adata
+
+
 def read_frame(root: Any, key: str, path: Path) -> pd.DataFrame:
     frame = _needed(root, key, path)
+    if isinstance(frame, dict) and "_index" in frame:
+        # SeuratDisk does not mark a table that has no columns as one.
+        frame = pd.DataFrame(frame).set_index("_index").rename_axis(None)
     if isinstance(frame, np.ndarray):
         # Before anndata 0.7: a record array, with its categories in uns.
         frame = pd.DataFrame(frame).set_index(frame.dtype.names[0]).rename_axis(None)

@@ -7,21 +7,24 @@ import h5py
 from anndata import AnnData
 
 from cellweave.errors import InputError
-from cellweave.inputs.formats.anndata_stores import UNREAD, is_zarr, read_zarr
+from cellweave.inputs.formats.anndata_stores import REMARKS, UNREAD, is_zarr, read_zarr
 from cellweave.inputs.formats.cell_ranger import matrix_groups, read_cell_ranger_h5, side_by_side
+from cellweave.inputs.formats.dense_table import is_count_table, read_count_table
 from cellweave.inputs.formats.h5ad import read_h5ad
 from cellweave.inputs.formats.loom import read_loom
-from cellweave.inputs.formats.mtx import name_parts, read_mtx
+from cellweave.inputs.formats.mtx import companions, has_three_values, read_mtx
 from cellweave.inputs.formats.unreadable import ending, reading, require_usable
 from cellweave.inputs.record import RECORD
 from cellweave.inputs.samples.folders import is_raw
 
-FORMATS = "an h5ad, zarr, loom or Cell Ranger .h5 file, an mtx folder or a sample sheet"
-_ENDINGS = (".h5ad", ".h5", ".hdf5", ".loom")
+FORMATS = "an h5ad, zarr, loom or .h5 file, an mtx folder, a table of counts or a sample sheet"
+_ENDINGS = (".h5ad", ".h5mu", ".h5", ".hdf5", ".loom")
 # Cell Ranger 1 and 2 write a subfolder for each genome.
 _GENOMES = re.compile(r".*(filtered|raw)_gene_bc_matrices(_mex)?")
 # STARsolo's matrices with multi-mapped reads, and those that are read with spliced.mtx.
-_SECONDARY = re.compile(r"UniqueAndMult|umiDedup|unspliced|ambiguous")
+_SECONDARY = re.compile(
+    r"UniqueAndMult|umiDedup|unspliced|ambiguous|\.(nascent|total|cell|nucleus)\.mtx"
+)
 
 
 def holds_counts(path: Path) -> bool:
@@ -37,7 +40,9 @@ def holds_counts(path: Path) -> bool:
 
 def is_split(path: Path) -> bool:
     """Whether a sample is in a form that has spliced and unspliced counts."""
-    return ending(path) == ".loom" or (ending(path) == ".mtx" and "spliced" in name_parts(path)[1])
+    if ending(path) != ".mtx":
+        return ending(path) == ".loom"
+    return "spliced" in companions(path) or ("Velocyto" in path.parts and has_three_values(path))
 
 
 def preference(path: Path, *, spliced: bool) -> tuple[int, ...]:
@@ -47,6 +52,8 @@ def preference(path: Path, *, spliced: bool) -> tuple[int, ...]:
         spliced and ending(path) not in (".h5ad", ".zarr") and not is_split(path),
         is_raw(path),
         is_split(path),
+        # CellBender leaves s1.h5, with every barcode, beside s1_filtered.h5.
+        path.with_stem(f"{path.stem}_filtered").exists(),
         path.parent.parent.name.startswith("GeneFull"),
     )
 
@@ -61,10 +68,12 @@ def read_form(path: Path, *, spliced: bool) -> AnnData:
         return side_by_side({m.parent.name: read_mtx(m, spliced=False) for m in matrices})
     if ending(path) == ".mtx":
         return read_mtx(path, spliced=spliced)
+    if is_count_table(path):
+        return read_count_table(path)
     if path.suffix.lower() == ".gz":
         raise InputError(f"{path} is compressed. Unpack it with gunzip, and give {FORMATS}.")
     kind = (_hdf5_format(path) or ".h5") if h5py.is_hdf5(path) else ending(path)
-    if kind == ".h5ad":
+    if kind in (".h5ad", ".h5mu"):
         return _with_fresh_record(read_h5ad(path, may_stream=not spliced))
     if kind == ".loom":
         return read_loom(path, spliced=spliced)
@@ -88,5 +97,5 @@ def _genome_matrices(folder: Path) -> list[Path]:
 def _with_fresh_record(adata: AnnData) -> AnnData:
     unread = ", ".join(map(repr, adata.uns.pop(UNREAD, [])))
     note = f"These elements cannot be read and are not needed, so they were left out: {unread}."
-    adata.uns[RECORD] = {"notes": [note] if unread else []}
+    adata.uns[RECORD] = {"notes": [note] * bool(unread) + adata.uns.pop(REMARKS, [])}
     return adata

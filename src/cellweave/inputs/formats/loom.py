@@ -25,9 +25,13 @@ def read_loom(path: Path, *, spliced: bool) -> AnnData:
             shape, n_matrices = file["matrix"].shape[::-1], 1 + len(file.get("layers", ()))
             names = declared_bytes(file["col_attrs"]) + declared_bytes(file["row_attrs"])
             require_room(shape, names + BYTES_PER_DENSE_ENTRY * n_matrices * math.prod(shape), path)
-            obs = _frame(file["col_attrs"], ("CellID", "obs_names", "cell_names"), path)
-            var = _frame(file["row_attrs"], ("Gene", "var_names", "gene_names", "Accession"), path)
-            var = var.rename(columns={"Accession": "gene_ids"})
+            obs = _frame(file["col_attrs"], ("CellID", "obs_names", "cell_names", "barcode"), path)
+            var = _frame(
+                file["row_attrs"],
+                ("Gene", "var_names", "gene_names", "gene_name", "Accession", "target_name"),
+                path,
+            )
+            var = var.rename(columns={"Accession": "gene_ids", "target_name": "gene_ids"})
 
         import loompy  # slow to import
 

@@ -2,7 +2,7 @@
 
 import io
 import re
-from itertools import product
+from itertools import islice, product
 from pathlib import Path
 from typing import BinaryIO
 
@@ -12,18 +12,30 @@ from anndata import AnnData
 from scipy import sparse
 from scipy.io import mminfo, mmread
 
-from cellweave.errors import InputError, listing
+from cellweave.errors import InputError
 from cellweave.inputs.counts import as_csr
+from cellweave.inputs.formats.mtx_lists import as_cells, as_features, read_list
 from cellweave.inputs.formats.spliced import SPLICE_STATES, from_splice_states
 from cellweave.inputs.formats.unreadable import reading
 from cellweave.inputs.large.declared import require_room
 from cellweave.inputs.record import assemble
-from cellweave.inputs.tables.text import opener, plain, read_text, split_rows
+from cellweave.inputs.tables.text import opener
 
 _NAME = re.compile(
-    r"(?:(.*)(matrix|unspliced|(?<!un)spliced|ambiguous|counts)(.*)|(.*))\.mtx(?:\.gz)?", re.I
+    r"(?:(.*)(matrix|unspliced|(?<!un)spliced|ambiguous|counts|(?<=\.)(?:mature|nascent))(.*)|(.*))"
+    r"\.mtx(?:\.gz)?",
+    re.I,
 )
-_HEADING = re.compile(r"x|v1|(cell|barcode|gene|feature)s?(id|name)?s?|id")
+# The usual names of each list, and those that a matrix alone in its folder may have beside it.
+_LISTS = {
+    "barcodes": ("barcodes", "cell_metadata", "cells", "rows"),
+    "features": ("features", "genes", "all_genes", "gene_names", "cols"),
+    "symbols": ("genes.names",),
+}
+_CELL_ROWS = re.compile(r"count_matrix|DGE|cells_x_genes|quants_mat")
+# kb-python's words.
+_STATES = dict(zip(SPLICE_STATES, SPLICE_STATES, strict=True))
+_STATES |= {"mature": "spliced", "nascent": "unspliced"}
 # Coordinates and 64-bit values, and then the CSR matrix made from them.
 _BYTES_PER_ENTRY = 32
 
@@ -38,14 +50,26 @@ def name_parts(matrix: Path) -> tuple[str, str, str]:
 def companions(matrix: Path) -> dict[str, Path]:
     """Those of a matrix's lists and sister matrices that exist."""
     before, kind, after = name_parts(matrix)
-    wanted = dict.fromkeys(("barcodes", "features", "genes"), (".tsv", ".txt"))
-    sisters = dict.fromkeys(SPLICE_STATES if kind in SPLICE_STATES else (), (".mtx",))
     found: dict[str, Path] = {}
-    for word, endings in [*wanted.items(), *sisters.items()]:
-        for gap, end, zipped in product(("",) if kind else ("_", "."), endings, ("", ".gz")):
-            if (path := matrix.with_name(f"{before}{gap}{word}{after}{end}{zipped}")).is_file():
-                found.setdefault(word, path)
+    gaps, endings = ("",) if kind else ("_", "."), (".tsv", ".txt", ".csv")
+    for role, words in _LISTS.items():
+        stems = [f"{before}{gap}{word}{after}" for word in words for gap in gaps]
+        if len(list(islice(matrix.parent.glob("*.mtx*"), 2))) == 1:
+            stems += words
+        for stem, end, zipped in product(stems, endings, ("", ".gz")):
+            if (path := matrix.with_name(f"{stem}{end}{zipped}")).is_file():
+                found.setdefault(role, path)
+    for word, zipped in product(_STATES if kind in _STATES else (), ("", ".gz")):
+        if (path := matrix.with_name(f"{before}{word}{after}.mtx{zipped}")).is_file():
+            found.setdefault(_STATES[word], path)
     return found
+
+
+def has_three_values(matrix: Path) -> bool:
+    """Older versions of STARsolo write spliced, unspliced and ambiguous counts on one line."""
+    with reading(matrix, "a Matrix Market file"), opener(matrix)(matrix, "rb") as file:
+        lines = (line for line in islice(file, 100) if not line.startswith(b"%"))
+        return [len(line.split()) for line in islice(lines, 2)] == [3, 5]
 
 
 def read_mtx(path: Path, *, spliced: bool) -> AnnData:
@@ -55,31 +79,43 @@ def read_mtx(path: Path, *, spliced: bool) -> AnnData:
     shapes = shapes or {path: _declared_shape(path, 1)}
     if states and not {"spliced", "unspliced"} <= set(states):
         raise InputError(f"{path} needs both spliced.mtx and unspliced.mtx. Copy the other here.")
-    obs = pd.DataFrame(index=read_barcodes(path))
-    var = _features(_list_file(path, "features", "genes"))
+    lengths = next(iter(shapes.values()))
+    obs = as_cells(read_list(_list_file(path, "barcodes"), lengths))
+    var = as_features(read_list(listed := _list_file(path, "features"), lengths), listed)
+    if "symbols" in files and len(names := read_list(files["symbols"], lengths)) == len(var):
+        var = var.assign(gene_ids=var.index).set_axis(names.iloc[:, 0].tolist())
+    # 10x has the features as rows; Parse, kb-python and alevin have the cells.
+    is_by_cell = lengths != (len(obs), len(var))
+    is_by_cell |= len(obs) == len(var) and bool(_CELL_ROWS.match(path.name))
     for matrix, shape in shapes.items():
-        if shape != (len(obs), len(var)):
+        if shape[:: -1 if is_by_cell else 1] != (len(obs), len(var)):
             raise InputError(
                 f"{matrix} has {shape[1]:,} features and {shape[0]:,} barcodes, but the lists "
-                f"beside it have {len(var):,} and {len(obs):,}. Use the complete files of one run, "
-                "with features as the matrix's rows."
+                f"beside it have {len(var):,} and {len(obs):,}. Use the complete files of one run."
             )
-    if states:
-        matrices = {name: _counts(matrix) for name, matrix in states.items()}
-        return from_splice_states(matrices, obs, var, spliced=spliced)
-    return assemble(_counts(path), obs, var, {}, {"notes": []})
+
+    def counts(matrix: Path) -> sparse.csr_matrix:
+        return as_csr(_stored(matrix) if is_by_cell else _stored(matrix).T)
+
+    if has_three_values(path):
+        return from_splice_states(_three_values(path, lengths), obs, var, spliced=spliced)
+    if not states:
+        return assemble(counts(path), obs, var, {}, {"notes": []})
+    matrices = {name: counts(matrix) for name, matrix in states.items()}
+    if ".mature" in states["spliced"].name and "ambiguous" in matrices:
+        matrices["spliced"] += matrices.pop("ambiguous")  # as kb-python's authors do
+    return from_splice_states(matrices, obs, var, spliced=spliced)
 
 
 def read_barcodes(matrix: Path) -> list[str]:
-    return [row[0] for row in _rows(_list_file(matrix, "barcodes"))]
+    return as_cells(read_list(_list_file(matrix, "barcodes"))).index.tolist()
 
 
-def _list_file(matrix: Path, *words: str) -> Path:
-    files = companions(matrix)
-    if found := [files[word] for word in words if word in files]:
-        return found[0]
+def _list_file(matrix: Path, role: str) -> Path:
+    if found := companions(matrix).get(role):
+        return found
     raise InputError(
-        f"{matrix} has no {words[0]}.tsv beside it. Keep the matrix, barcodes and features in one "
+        f"{matrix} has no {role}.tsv beside it. Keep the matrix, barcodes and features in one "
         "folder, with the same prefix to their names."
     )
 
@@ -87,13 +123,25 @@ def _list_file(matrix: Path, *words: str) -> Path:
 def _declared_shape(path: Path, n_matrices: int) -> tuple[int, int]:
     with reading(path, "a Matrix Market file"):
         n_features, n_cells, n_entries, *_ = mminfo(str(path))
-    require_room((n_cells, n_features), _BYTES_PER_ENTRY * n_entries * n_matrices, path)
+    shape = (n_features, n_cells) if _CELL_ROWS.match(path.name) else (n_cells, n_features)
+    require_room(shape, _BYTES_PER_ENTRY * n_entries * n_matrices, path)
     return n_cells, n_features
 
 
-def _counts(path: Path) -> sparse.csr_matrix:
+def _three_values(path: Path, shape: tuple[int, int]) -> dict[str, sparse.csr_matrix]:
+    with reading(path, "a Matrix Market file"):
+        lines = pd.read_csv(path, sep=" ", comment="%", names=range(5))
+        genes, cells, *values = lines[1:].to_numpy(np.float64).T
+        if len(genes) != lines.iloc[0, 2] or np.isnan(values).any():
+            raise ValueError("it is cut short")
+        places = cells.astype(int) - 1, genes.astype(int) - 1
+        matrices = (sparse.csr_matrix((v, places), shape, np.float32) for v in values)
+        return dict(zip(SPLICE_STATES, map(as_csr, matrices), strict=True))
+
+
+def _stored(path: Path) -> sparse.coo_array:
     with reading(path, "a Matrix Market file"), opener(path)(path, "rb") as file:
-        return as_csr(mmread(_WholeLines(file), spmatrix=False).T.astype(np.float32))
+        return mmread(_WholeLines(file), spmatrix=False).astype(np.float32)
 
 
 class _WholeLines:
@@ -106,24 +154,3 @@ class _WholeLines:
         if b"\0" in (block := self._file.read(size)):
             raise ValueError("it holds bytes that are not text")
         return block or self._end.read(size)
-
-
-def _rows(path: Path) -> list[list[str]]:
-    with reading(path, "a list of names"):
-        rows = list(split_rows(read_text(path), "\t"))
-    return rows[1:] if rows and _HEADING.fullmatch(plain(rows[0][0])) else rows
-
-
-def _features(path: Path) -> pd.DataFrame:
-    """Ids, symbols and types; a list of one column has only names."""
-    rows = _rows(path)
-    if rows and len(rows[0]) == 9 and all(field.isdigit() for field in rows[0][1:]):
-        raise InputError(
-            f"{path} lists junctions ({listing(rows[0], 3)}), not genes. Give Solo.out/Gene, or "
-            "run the splice_vae pipeline."
-        )
-    names = [(row[1:2] or row)[0] or row[0] for row in rows]
-    width = min(map(len, rows), default=0)
-    columns = {"gene_ids": 0, "feature_types": 2} if width > 2 else {"gene_ids": 0}
-    values = {name: [row[i] for row in rows] for name, i in columns.items() if width > 1}
-    return pd.DataFrame(values, index=names)

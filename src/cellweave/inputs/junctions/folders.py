@@ -2,6 +2,7 @@
 
 import re
 from collections import Counter
+from itertools import compress
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
+from cellweave.inputs.count_checks import empty_droplet_limit
 from cellweave.inputs.junctions.checks import LARGEST_COUNT
 from cellweave.inputs.junctions.tables import STAR, describe_introns, holds_junctions, read_table
 from cellweave.inputs.record import assemble
@@ -47,6 +49,7 @@ def read_cell_folder(folder: Path) -> AnnData:
     files, others = _find_files(folder)
     introns, blocks, cells, empty = _Introns(), [], [], []
     tools: dict[str, Path] = {}
+    n_droplets = 0
     for name, path in _cell_names(folder, files).items():
         if (table := read_table(path)) is None:
             names, block = [name], sparse.csr_matrix((1, 1), dtype=np.int32)
@@ -57,6 +60,10 @@ def read_cell_folder(folder: Path) -> AnnData:
                 found = " and ".join(f"{file} is from {tool}" for tool, file in tools.items())
                 raise InputError(f"The formats are mixed: {found}. Keep one tool's files.")
             names, block = _count(path, name, table.rows, introns)
+            totals = np.asarray(block.sum(1)).ravel()
+            if (limit := empty_droplet_limit(totals)) is not None:
+                n_droplets += np.count_nonzero(totals <= limit)
+                names, block = list(compress(names, totals > limit)), block.tocsr()[totals > limit]
         blocks.append(block)
         cells += [(cell, path.relative_to(folder).as_posix()) for cell in names]
     if not tools:
@@ -70,6 +77,10 @@ def read_cell_folder(folder: Path) -> AnnData:
     for applies, note in [
         (tool == STAR, "Only uniquely mapped reads are counted."),
         (len(cells) > len(files), "Files with several barcodes gave a cell for every barcode."),
+        (
+            n_droplets,
+            f"{n_droplets:,} barcodes with very few reads are empty droplets, and left out.",
+        ),
         (empty, f"The files of these cells list no junctions: {listing(empty)}."),
         (others, f"Passed over, as they hold no junctions: {listing(others)}."),
     ]:

@@ -11,6 +11,7 @@ from cellweave.inputs.formats.mtx import companions, name_parts
 from cellweave.inputs.formats.unreadable import ending
 
 _DEPTH = 6
+_SPLIT = "per_sample_outs"
 _HIDDEN = re.compile(r"\..*|__MACOSX")
 # Working files, which hold copies of the matrices.
 _NOT_ENTERED = re.compile(r"SC_\w+_CS|analysis|.*_STAR(pass1|genome|tmp)")
@@ -18,9 +19,11 @@ _OTHER_SOLO_COUNTS = ("SJ", "Transcript3p")
 _TOOL_FOLDER = re.compile(r"outs|per_sample_outs|multi|count|Gene(Full\w*)?|[Vv]elocyto")
 _TOOL_WORDS = re.compile(
     r"((sample_)?(filtered|raw)_)?(feature|gene|probe)_bc(_matri(x|ces)(_h5|_mex)?)?"
-    r"|Solo\.out$|(^|[._-])(filtered|unfiltered|raw)(?=[._-]*$)"
+    r"|^(DGE|counts)_(un)?filtered$|Solo\.out$|(^|[._-])(filtered|unfiltered|raw)(?=[._-]*$)"
 )
 _RAW = re.compile(r"(^|[._-])(raw|unfiltered)([._-]|$)")
+# Parse and kb-python give every sample's matrix the same name.
+_VENDORS = re.compile(r"count_matrix|DGE\.|cells_x_genes|quants_mat")
 _Name = tuple[str, ...]
 
 
@@ -35,22 +38,34 @@ class FolderContents:
 def is_raw(path: Path) -> bool:
     """Whether a matrix is named as those are that include empty droplets."""
     # Users keep their downloads, which have prefixes, in folders such as 01_raw.
-    is_aligners = ending(path) == ".mtx" and not name_parts(path)[0]
+    is_aligners = ending(path) == ".mtx" and (not name_parts(path)[0] or _VENDORS.match(path.name))
     in_raw_folder = is_aligners and _RAW.search(path.absolute().parent.name)
     return bool(in_raw_folder or _RAW.search(path.name))
 
 
 def find_samples(folder: Path, is_sample: Callable[[Path], bool]) -> FolderContents:
     entries = list(_walk(folder, is_sample, _DEPTH))
-    names = {path: _name(path.relative_to(folder)) for path, found in entries if found}
+    # Cell Ranger's multi keeps the whole pool beside the samples that it was split into.
+    pools = {p.parent for path, found in entries if found for p in path.parents if p.name == _SPLIT}
+    pooled = [p for p, found in entries if found and _SPLIT not in p.parts and pools & {*p.parents}]
+    names = {
+        path: _name(path.relative_to(folder))
+        for path, found in entries
+        if found and path not in pooled
+    }
     owners = {name for path, name in names.items() if not is_raw(path)}
     groups: dict[_Name, list[Path]] = {}
     for path, name in sorted(names.items(), key=lambda item: len(item[1])):
         home = _home(folder, path, names)
         groups.setdefault(home if home in owners else name, []).append(path)
 
-    lists = {file for path in names if ending(path) == ".mtx" for file in companions(path).values()}
-    others = [path for path, found in entries if not found and path not in lists]
+    lists = {
+        file
+        for path in [*names, *pooled]
+        if ending(path) == ".mtx"
+        for file in companions(path).values()
+    }
+    others = [path for path, found in entries if not found and path not in lists] + pooled
     samples: dict[str, list[Path]] = {}
     for name, paths in sorted(groups.items()):
         is_split = any(other != name and other[: len(name)] == name for other in groups)
@@ -110,9 +125,11 @@ def _name(relative: Path) -> _Name:
     *folders, last = relative.parts
     if ending(relative) == ".mtx":
         before, _, after = name_parts(relative)
-        last = before.rstrip("._-") + after
+        last = "" if _VENDORS.match(last) else before.rstrip("._-") + after
     elif not last.endswith("Solo.out"):
-        last = re.sub(r"\.(h5|hdf5|h5ad|h5mu|loom|zarr)$", "", last, flags=re.I)
+        last = re.sub(
+            r"\.(h5|hdf5|h5ad|h5mu|loom|zarr|(csv|tsv|txt|tab)(\.gz)?)$", "", last, flags=re.I
+        )
     parts = [*(part for part in folders if not _TOOL_FOLDER.fullmatch(part)), last]
     *above, own = (_TOOL_WORDS.sub("", part).strip("._- ") for part in parts)
     return tuple(filter(None, above if own in above else [*above, own]))

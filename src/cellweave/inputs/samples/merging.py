@@ -10,7 +10,8 @@ from scipy import sparse
 from cellweave.errors import InputError, listing
 from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import as_matrix, is_gene
-from cellweave.inputs.genes import without_version
+from cellweave.inputs.gene_identity import gene_symbols, identifiers, is_numbering, lasting_form
+from cellweave.inputs.genes import column_mover
 from cellweave.inputs.large.streamed import Matrix, StreamedCounts, blocks_of
 from cellweave.inputs.record import RECORD, assemble
 from cellweave.inputs.tables.annotations import with_columns, with_storable_values
@@ -24,12 +25,23 @@ _DEEP_ENOUGH = 50
 
 
 def merge_samples(
-    samples: dict[str, AnnData], columns: pd.DataFrame, features: str, min_shared: float
+    samples: dict[str, AnnData],
+    columns: pd.DataFrame,
+    features: str,
+    min_shared: float,
+    *,
+    unlisted_is_zero: bool,
 ) -> AnnData:
     """``columns`` has a row for each sample. All have X, and the same layers."""
     parts = list(samples.values())
     var, places, note = _join_features({n: s.var for n, s in samples.items()}, features, min_shared)
     _require_main_features(samples, places, features, min_shared)
+    if unlisted_is_zero:
+        note += " A sample has zeros for those that it lacks."
+    else:
+        var, places, left_out = _in_every_sample(var, places)
+        if len(left_out):
+            note += f" Left out, since zeros would mislead: {listing(left_out)}."
     obs, moved = _stack_cells(samples, columns)
     notes = [f"Merged {len(obs):,} cells of {len(parts):,} samples: {listing(samples)}.", note]
     if moved:
@@ -45,7 +57,7 @@ def merge_samples(
         merged.layers[name] = _stack([s.layers[name] for s in parts], places, var)
     if parts[0].raw is not None:
         tables = {name: sample.raw.var for name, sample in samples.items()}
-        var, places, _ = _join_features(tables, features, min_shared)
+        var, places, _ = _in_every_sample(*_join_features(tables, features, min_shared)[:2])
         merged.raw = AnnData(_stack([s.raw.X for s in parts], places, var), var=var)
     return merged
 
@@ -57,7 +69,7 @@ def layer_names(adata: AnnData) -> list[str]:
 def _require_main_features(
     samples: dict[str, AnnData], places: list[np.ndarray], features: str, min_shared: float
 ) -> None:
-    """Zeros can stand for genes that a sample's filter dropped, but not for those of a panel."""
+    """A filter may have dropped some genes. A panel would cost the others most of theirs."""
     by_sample = dict(zip(samples, places, strict=True))
     largest = max(samples, key=lambda name: samples[name].n_vars)
     totals = np.asarray(as_matrix(samples[largest].X).sum(0), float).ravel()
@@ -111,9 +123,14 @@ def _join_features(
     tables: dict[str, pd.DataFrame], features: str, min_shared: float
 ) -> tuple[pd.DataFrame, list[np.ndarray], str]:
     """All samples' features, the place of each sample's among them, and a sentence on that."""
-    by_id = {name: _keys(var, var.get(_IDS, var.index)) for name, var in tables.items()}
+    tables = _named(tables, features)
+    ids = {name: _ids(var) for name, var in tables.items()}
+    by_id = {n: _keys(var, var.index if ids[n] is None else ids[n]) for n, var in tables.items()}
     by_name = {name: _keys(var, var.index) for name, var in tables.items()}
-    has_ids = any(_IDS in var for var in tables.values())
+    if _least_alike(by_name)[0] < min_shared:
+        tables = {name: var.set_axis(gene_symbols(var).tolist()) for name, var in tables.items()}
+        by_name = {name: _keys(var, var.index) for name, var in tables.items()}
+    has_ids = any(column is not None for column in ids.values())
     use_ids = has_ids and _least_alike(by_id)[0] >= min_shared
     keys = by_id if use_ids else by_name
     share, first, other = _least_alike(keys)
@@ -137,16 +154,47 @@ def _join_features(
     everywhere = np.count_nonzero(np.bincount(codes) == len(tables))
     note = (
         f"The {features} were joined by {'id' if use_ids else 'name'}: {everywhere:,} of "
-        f"{len(union):,} are in every sample. A sample has zeros for those that it lacks."
+        f"{len(union):,} are in every sample."
     )
     places = np.split(codes, np.cumsum([len(var) for var in tables.values()])[:-1])
     return with_storable_values(stacked.iloc[rows][common]), places, note
 
 
+def _in_every_sample(
+    var: pd.DataFrame, places: list[np.ndarray]
+) -> tuple[pd.DataFrame, list[np.ndarray], pd.Index]:
+    """Without the genes that some sample does not list, whose place is -1; and their names."""
+    kept = (np.bincount(np.concatenate(places)) == len(places)) | ~is_gene(var)
+    numbers = np.where(kept, kept.cumsum() - 1, -1)
+    return var[kept], [numbers[place] for place in places], var.index[~kept]
+
+
+def _named(tables: dict[str, pd.DataFrame], features: str) -> dict[str, pd.DataFrame]:
+    """Row numbers give way to the names in a column."""
+    named = {
+        sample: var.set_axis(gene_symbols(var).tolist()) if is_numbering(var.index) else var
+        for sample, var in tables.items()
+    }
+    first = next(iter(named.values())).index
+    numbered = [sample for sample, var in named.items() if is_numbering(var.index)]
+    if numbered and not all(var.index.equals(first) for var in named.values()):
+        raise InputError(
+            f"The {features} of {listing(numbered)} are only numbered, and the samples' lists "
+            "differ, so they cannot be matched. Add their symbols or ids as a column of var."
+        )
+    return named
+
+
+def _ids(var: pd.DataFrame) -> pd.Series | None:
+    """The column of ids, under whatever name."""
+    columns = (n for n in identifiers(var).values() if n.str.match(r"ENS[A-Z]*\d").mean() > 0.5)
+    return var[_IDS] if _IDS in var else next(columns, None)
+
+
 def _keys(var: pd.DataFrame, names: Any) -> np.ndarray:
     """Distinct keys: a repeated name is numbered, and an antibody is not the gene of its name."""
     given = pd.Series(np.asarray(names, dtype=object))
-    keys = without_version(given.where(given.notna(), var.index.to_numpy(object))).astype(object)
+    keys = lasting_form(given.where(given.notna(), var.index.to_numpy(object))).astype(object)
     keys = keys + np.where(is_gene(var), "\t", "\tother").astype(object)
     return (keys + keys.groupby(keys).cumcount().astype(str).astype(object)).to_numpy(object)
 
@@ -161,13 +209,10 @@ def _least_alike(keys: dict[str, np.ndarray]) -> tuple[float, str, str]:
 def _stack(matrices: list[Any], places: list[np.ndarray], var: pd.DataFrame) -> Matrix:
     matrices = [as_matrix(matrix) for matrix in matrices]
     dtype = np.result_type(*(matrix.dtype for matrix in matrices))
+    movers = (column_mover(place, len(var), dtype) for place in places)
     blocks = (
-        sparse.csr_matrix(
-            (block.data, place.astype(np.int32)[block.indices], block.indptr),
-            (block.shape[0], len(var)),
-            dtype,
-        ).sorted_indices()
-        for matrix, place in zip(matrices, places, strict=True)
+        (block @ mover).sorted_indices()
+        for matrix, mover in zip(matrices, movers, strict=True)
         for block in blocks_of(matrix)
     )
     n_bytes = 8 * sum(matrix.nnz for matrix in matrices)

@@ -24,6 +24,8 @@ class SampleReader(ABC):
     features: str
     # The share of their features that two samples must have in common.
     min_shared: float
+    # Whether a feature that a sample does not list had no reads there, or was not counted.
+    unlisted_is_zero: bool
 
     @abstractmethod
     def find(self, folder: Path) -> FolderContents:
@@ -80,7 +82,9 @@ class SampleReader(ABC):
 
     def _merge(self, samples: dict[str, AnnData], columns: pd.DataFrame) -> AnnData:
         samples = self.comparable(samples)
-        merged = merge_samples(samples, columns, self.features, self.min_shared)
+        merged = merge_samples(
+            samples, columns, self.features, self.min_shared, unlisted_is_zero=self.unlisted_is_zero
+        )
         merged.uns[RECORD]["notes"] += [
             f"Sample {name!r}: {' '.join(notes_of(sample))}" for name, sample in samples.items()
         ]

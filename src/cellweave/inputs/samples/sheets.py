@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 
 from cellweave.errors import InputError, listing
+from cellweave.inputs.formats.dense_table import TABLE_ENDINGS, is_count_table
 from cellweave.inputs.formats.unreadable import ending, reading
 from cellweave.inputs.tables.annotations import typed
 from cellweave.inputs.tables.text import plain, read_text_table
@@ -31,14 +32,13 @@ class SampleSheet:
 
 
 def is_sheet(path: Path) -> bool:
-    return path.is_file() and ending(path) in (".csv", ".tsv", ".txt", ".tab")
+    return path.is_file() and ending(path) in TABLE_ENDINGS and not is_count_table(path)
 
 
 def read_sheet(path: Path) -> SampleSheet:
     not_a_sheet = (
         f"{path} is not a sample sheet, with the columns 'sample' and 'path' and a row for each "
-        "sample. Counts are not read from a table: save them with anndata's write_h5ad, or give "
-        "the aligner's folder."
+        "sample, nor a table of counts, with a heading for each of ten cells or more."
     )
     if path.stat().st_size > MAX_SHEET_BYTES:
         raise InputError(not_a_sheet)

@@ -15,22 +15,31 @@ _NAMES_GROUPS = re.compile(
 # A leading zero, or more digits than a float holds, marks a code.
 _NUMBER = r"[-+]?((0|[1-9]\d{0,14})(\.\d*)?|\.\d+)([eE][-+]?\d+)?"
 _THOUSANDS = r"[-+]?[1-9]\d{0,2}(,\d{3})*"
+# Where the decimal mark is a comma, a point groups thousands: 1.200,5.
+_DOTTED = r"[-+]?(\d+|[1-9]\d{0,2}(\.\d{3})+)(,\d+)?"
+_DECIMAL_COMMA = r"[-+]?(0,\d+|[\d.]+,(\d{1,2}|\d{4,})|\d+\.\d{3},\d+)"
 
 
 def typed(table: pd.DataFrame) -> pd.DataFrame:
     """A table of text, with numbers where a column holds nothing else."""
     table = with_storable_names(table)
-    columns = {name: _typed(name, table[name]).array for name in table}
+    measured = [table[name] for name in table if not _NAMES_GROUPS.fullmatch(plain(name))]
+    has_commas = any(column.str.fullmatch(_DECIMAL_COMMA).any() for column in measured)
+    columns = {name: _typed(name, table[name], has_commas=has_commas).array for name in table}
     return pd.DataFrame(columns, index=table.index)
 
 
-def _typed(name: str, text: pd.Series) -> pd.Series:
+def _typed(name: str, text: pd.Series, *, has_commas: bool) -> pd.Series:
     column = text.mask(text.isin(_MISSING))
     values = pd.Series(column.dropna().unique(), dtype=object)
     if len(values) and not _NAMES_GROUPS.fullmatch(plain(name)):
         # 0,5 is a decimal comma, but 1,234 alone could be either, and stays text.
         may_be_thousands = values.str.fullmatch(_THOUSANDS).all()
         spelled = values if may_be_thousands else values.str.replace(",", ".")
+        if has_commas and values.str.fullmatch(_DOTTED).all():
+            spelled = values.str.replace(".", "").str.replace(",", ".")
+        elif text.attrs.get("separator") == ";" and values.str.fullmatch(_DOTTED).all():
+            spelled = spelled.mask(values.str.contains(".", regex=False), "either")
         if spelled.str.fullmatch(_NUMBER).all():
             numbers = pd.to_numeric(spelled)
             # 1.1 and 1.10 are two subclusters.

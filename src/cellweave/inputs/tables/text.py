@@ -51,7 +51,8 @@ def read_text_table(path: Path, expected: re.Pattern[str]) -> pd.DataFrame:
     """Every field as text. ``expected`` matches ``plain`` headings, to tell header from title."""
     text = read_text(path)
     with reading(path, "a CSV or TSV table"):
-        rows = list(split_rows(text, max(SEPARATORS, key=lambda s: _rows_split_by(s, text))))
+        separator = max(SEPARATORS, key=lambda s: _rows_split_by(s, text))
+        rows = list(split_rows(text, separator))
     if text.count('"') % 2 and any("\n" in field for row in rows for field in row):
         raise InputError(f"{path} has a quotation mark that is never closed. Close or remove it.")
     if len(rows) < 2:
@@ -69,6 +70,7 @@ def read_text_table(path: Path, expected: re.Pattern[str]) -> pd.DataFrame:
         )
     body = [row if len(row) == width else (row + [""] * width)[:width] for row in body]
     table = pd.DataFrame(body, columns=header, dtype=object)
+    table.attrs["separator"] = separator
     return table.loc[:, (table.columns != "") | (table != "").any().to_numpy()]
 
 

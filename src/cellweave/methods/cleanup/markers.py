@@ -5,7 +5,8 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.inputs.contrasts import contrast_groups
-from cellweave.inputs.genes import counts_of, gene_names, gene_symbols
+from cellweave.inputs.gene_identity import gene_symbols
+from cellweave.inputs.genes import counts_of, gene_names
 
 MARKERS_PER_CLUSTER = 20
 COLUMNS = ["cluster", "gene", "symbol", "score", "detected", "detected_elsewhere"]

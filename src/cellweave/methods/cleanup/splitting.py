@@ -18,7 +18,7 @@ _LEAST_SPLIT = 20
 _GAP = 4.5
 # A clear border is this wide in the embedding, where a round cloud's halves are 2.7 apart. Small
 # groups look further apart than they are, and need more.
-_CLEAR, _CLEAR_IF_SMALL = 3.0, 3.5
+_CLEAR, _CLEAR_IF_SMALL = 3.0, 4.5
 _CLEAR_HELD_OUT = 1.5
 
 Test = Callable[[np.ndarray, np.ndarray], bool]

@@ -7,7 +7,8 @@ from anndata import AnnData
 from scipy import sparse
 
 from cellweave.graph.maps import principal_components, sample_rows
-from cellweave.inputs.genes import counts_of, gene_symbols, log_normalised
+from cellweave.inputs.gene_identity import gene_symbols
+from cellweave.inputs.genes import counts_of, log_normalised
 from cellweave.inputs.record import batches_of, labels_of, selected_genes
 from cellweave.methods.hvae.audit import Audit
 from cellweave.methods.hvae.naming import Names

@@ -13,8 +13,9 @@ from joblib import cpu_count
 from scipy import sparse
 
 from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import DEFAULT_BATCH_KEY, batch_column, read_batches
+from cellweave.inputs.columns import DEFAULT_BATCH_KEY, as_integers, batch_column, read_batches
 from cellweave.inputs.counts import find_counts
+from cellweave.inputs.gene_identity import aliases
 from cellweave.inputs.gene_matching import align_genes
 from cellweave.inputs.genes import cells_per_gene, gene_names
 from cellweave.inputs.markers import MarkerPanel, match_markers, read_markers
@@ -52,7 +53,7 @@ class HVAE(Model):
         **options: Any,
     ) -> None:
         setup = self._setup_of(adata)
-        genes = gene_names(find_counts(adata, setup["layer"], check=False).var)
+        genes = gene_names(var := find_counts(adata, setup["layer"], check=False).var)
         self._description = {
             "params": HVAEParams.parse(preset_values(preset) | options).model_dump(),
             "seed": int(seed),
@@ -60,6 +61,7 @@ class HVAE(Model):
             "layer": setup["layer"],
             "batch_key": setup.get("batch_key"),
             "genes": genes.tolist(),
+            "gene_aliases": aliases(var, genes),
             "batches": np.unique(read_batches(adata.obs, setup.get("batch_key"))).tolist(),
             "markers": genes.intersection(list(setup["markers"]), sort=False).tolist(),
             "training": None,
@@ -141,7 +143,9 @@ class HVAE(Model):
         """
         self._require_training()
         params = MappingParams.parse(options)
-        counts = align_genes(self._counts(adata), self.genes, ignore_case=params.ignore_gene_case)
+        counts = align_genes(
+            self._counts(adata), self.genes, self.gene_aliases, ignore_case=params.ignore_gene_case
+        )
         if reference_embedding is None and self.adata is not None and self.adata is not adata:
             reference_embedding = self.get_latent_representation()
         anchors = None if reference_embedding is None else np.asarray(reference_embedding)
@@ -181,7 +185,7 @@ class HVAE(Model):
         latent = torch.from_numpy(self.get_latent_representation(adata)).to(self.module.device)
         blend = self.module.batch_shares
         if transform_batch is not None:
-            code = _positions(self.batches, [str(transform_batch)], "batch")
+            code = _positions(self.batches, as_integers([str(transform_batch)]), "batch")
             blend = self.module.design(torch.from_numpy(code).to(latent.device))
         expression = np.empty((len(latent), len(genes)), np.float32)
         for cells in chunks(np.arange(len(latent)), CHUNK_CELLS):
@@ -212,7 +216,7 @@ class HVAE(Model):
     def _read(self, adata: AnnData | None) -> tuple[sparse.csr_matrix, np.ndarray]:
         """Counts in the model's gene order, and batches as the model's codes."""
         cells = self._chosen(adata)
-        counts = align_genes(self._counts(cells), self.genes).matrix
+        counts = align_genes(self._counts(cells), self.genes, self.gene_aliases).matrix
         batches = read_batches(cells.obs, self._description["batch_key"])
         return counts, _positions(self.batches, batches, "batch", " Use map_query for new ones.")
 

@@ -8,9 +8,9 @@ from anndata import AnnData
 
 from cellweave.errors import InputError, listing
 from cellweave.inputs.columns import column_keys, read_batches
-from cellweave.inputs.count_checks import cell_totals, is_fractional
+from cellweave.inputs.count_checks import cell_totals, empty_droplet_limit, is_fractional
 from cellweave.inputs.counts import find_counts, gene_columns, is_gene
-from cellweave.inputs.genes import identifiers
+from cellweave.inputs.gene_identity import is_mitochondrial
 from cellweave.inputs.record import assemble, batches_of, notes_of, subset, with_results
 from cellweave.methods.preprocess.params import PreprocessParams
 
@@ -34,7 +34,7 @@ def collect_cells(
     genes = counts.var[is_gene(counts.var)]
     matrix = gene_columns(counts.matrix, counts.var)
     totals = cell_totals(matrix)
-    mito = np.any([n.str.upper().str.startswith("MT-") for n in identifiers(genes).values()], 0)
+    mito = is_mitochondrial(genes)
     quality = {
         "qc_counts": totals,
         "qc_genes": matrix.getnnz(axis=1),
@@ -58,6 +58,12 @@ def collect_cells(
         notes.append("Some cell names are repeated. Results keep the input's order.")
     for note in notes:
         logger.info("%s", note)
+    if params.max_mito_fraction < 1 and not mito.any():
+        notes.append(
+            f"No mitochondrial gene was found among {listing(genes.index, 3)}, so "
+            "max_mito_fraction could not filter. Add the genes' symbols as a column of var."
+        )
+        logger.warning("%s", notes[-1])
     record = {
         "counts_slot": counts.slot,
         "notes": [*notes_of(adata), *notes],
@@ -111,17 +117,9 @@ def split_cells(cells: AnnData, query_fraction: float, seed: int) -> tuple[AnnDa
 
 
 def _refuse_empty_droplets(totals: np.ndarray) -> None:
-    if len(totals) < 200:
-        return
-    threshold = min(500, 0.05 * np.sort(totals)[-10])
-    empty = totals <= threshold
-    if empty.mean() <= 0.5:
-        return
-    # Empty droplets lie far below the cells; a shallow assay's depths run on without a gap.
-    typical = np.median(totals[empty])
-    if typical <= 10 or np.median(totals[~empty]) >= 10 * typical:
+    if (threshold := empty_droplet_limit(totals)) is not None:
         raise InputError(
-            f"The matrix is still full of empty droplets: {empty.mean():.0%} of its "
-            f"{len(totals):,} barcodes have at most {threshold:.0f} counts. Use the filtered "
+            f"The matrix is still full of empty droplets: {np.mean(totals <= threshold):.0%} of "
+            f"its {len(totals):,} barcodes have at most {threshold:.0f} counts. Use the filtered "
             "matrix, or set preprocess.min_counts to choose the cells by depth (0 keeps all)."
         )

@@ -252,7 +252,9 @@ class EDDISPLICE(Model):
         at = pairs.cells * psi.shape[1] + pairs.junctions
         # The binomial has no concentration of its own, and uses the starting value.
         strength = self.module.concentrations[pairs.events].index_select(0, pairs.groups)
-        return psi.put_(at, (strength * psi.take(at) + pairs.reads) / (strength + pairs.trials))
+        decoded = psi.view(-1).gather(0, at)
+        psi.view(-1).scatter_(0, at, (strength * decoded + pairs.reads) / (strength + pairs.trials))
+        return psi
 
     def _in_data_order(self, psi: Tensor) -> np.ndarray:
         values, is_same = psi.cpu().numpy(), (np.diff(self._order) > 0).all()

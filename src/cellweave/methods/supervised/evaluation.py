@@ -113,7 +113,7 @@ def _logistic_regression(training: AnnData, test: AnnData, genes: list[str], see
 
     # Stopping short costs a baseline little.
     with warnings.catch_warnings(action="ignore", category=UserWarning):
-        regression = LogisticRegression(C=0.1, class_weight="balanced", max_iter=200)
+        regression = LogisticRegression(alpha=10, class_weight="balanced", max_iter=200)
         regression.fit(expression(training, sample), labels[sample])
     parts = chunks(np.arange(test.n_obs), _BASELINE_CELLS)
     probabilities = np.vstack([regression.predict_proba(expression(test, rows)) for rows in parts])

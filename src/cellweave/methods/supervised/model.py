@@ -1,6 +1,7 @@
 """The supervised contrastive encoder and its classifier, on AnnData."""
 
 import logging
+from types import EllipsisType
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ from cellweave.inputs.columns import (
 )
 from cellweave.inputs.contrasts import contrast_groups
 from cellweave.inputs.counts import find_counts
+from cellweave.inputs.gene_identity import aliases
 from cellweave.inputs.gene_matching import AlignedCounts, align_genes
 from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names
 from cellweave.inputs.large.streamed import columns_of
@@ -97,7 +99,7 @@ class SimCLR(Model):
     def setup_anndata(
         adata: AnnData,
         label_key: str = DEFAULT_LABEL_KEY,
-        batch_key: str | None = None,
+        batch_key: str | EllipsisType | None = ...,
         layer: str | None = None,
         *,
         check_counts: bool = True,
@@ -106,11 +108,13 @@ class SimCLR(Model):
 
         The counts are in ``layer``, or in X; give all genes, since training chooses its own. A
         label that is missing or ``unknown`` means unlabelled. The batches are in ``batch_key``,
-        or else in a column ``batch``; with neither, or with ``"none"``, there is one.
+        or else in a column ``batch``; with neither, or with None, there is one.
         """
         counts = find_counts(adata, layer or "X", check=check_counts)
         usable_labels(read_labels(adata.obs, label_key))
-        batch_key = batch_column(adata.obs, batch_key or query_batch_key(adata.obs, None))
+        batch_key = batch_column(
+            adata.obs, query_batch_key(adata.obs, None) if batch_key is ... else batch_key
+        )
         labels = label_column(adata.obs, label_key)
         setup = {"layer": counts.slot, "check": check_counts, "label_key": labels}
         adata.uns[SimCLR._SETUP] = setup | ({"batch_key": batch_key} if batch_key else {})
@@ -153,6 +157,7 @@ class SimCLR(Model):
         summary = vars(outcome) | {"seconds": outcome.seconds + seconds, "cells": len(labels)}
         self._description |= {
             "genes": genes[chosen].tolist(),
+            "gene_aliases": aliases(found.var, genes[chosen]),
             "batches": names.tolist(),
             "classes": types.tolist(),
             "calibration": calibration._asdict(),
@@ -218,7 +223,9 @@ class SimCLR(Model):
         """The counts, the batches' names, and the arrays that inference takes."""
         self._require_training()
         cells = self._chosen(adata)
-        counts = align_genes(self._counts(cells), self.genes, ignore_case=ignore_case)
+        counts = align_genes(
+            self._counts(cells), self.genes, self.gene_aliases, ignore_case=ignore_case
+        )
         batches = read_batches(cells.obs, self._query_batch_key(cells))
         names, codes = np.unique(batches, return_inverse=True)
         known, missing = self.batches.get_indexer(names), self.genes.isin(counts.missing)

@@ -67,7 +67,14 @@ def read_layer(adata: AnnData, name: str, var: pd.DataFrame | None = None) -> sp
 
 
 def values_of(adata: AnnData, name: str) -> Any:
+    if adds_ambiguous(adata, name):
+        return as_csr(adata.layers[name]) + as_csr(adata.layers["ambiguous"])
     return adata.X if name == "X" else adata.layers[name]
+
+
+def adds_ambiguous(adata: AnnData, name: str) -> bool:
+    """kb-python calls a read within one exon ambiguous, where velocyto calls it spliced."""
+    return name == "mature" and "ambiguous" in adata.layers
 
 
 def moments_of(adata: AnnData, name: str) -> Any:

@@ -14,6 +14,7 @@ from cellweave.errors import InputError, listing
 from cellweave.graph.maps import sample_rows
 from cellweave.inputs.columns import UNLABELLED, read_labels, require_column, rows_by_group
 from cellweave.inputs.counts import Counts
+from cellweave.inputs.gene_identity import aliases, is_numbering
 from cellweave.inputs.gene_matching import align_genes
 from cellweave.inputs.genes import require_unique
 from cellweave.inputs.record import assemble
@@ -93,6 +94,7 @@ class VELOVI(Model):
             "layers": [setup["spliced"], setup["unspliced"]],
             "batch_key": None,
             "genes": adata.var_names.tolist(),
+            "gene_aliases": aliases(adata.var, adata.var_names),
             "batches": [],
             "training": None,
             "history": [],
@@ -358,6 +360,14 @@ class VELOVI(Model):
         result.uns = {key: cells.uns[key] for key in cells.uns.keys() & {self._SETUP}}
         return scores[table.columns >= 0], result
 
+    @classmethod
+    def adopt(cls, cells: AnnData) -> AnnData:
+        """Cells with the moments ``Ms`` and ``Mu``, set up for a trained model's methods."""
+        adata = AnnData(obs=cells.obs, var=cells.var)
+        adata.layers.update({name: cells.layers[name] for name in MOMENTS if name in cells.layers})
+        cls.setup_anndata(adata)
+        return adata
+
     def _new_module(self) -> VELOVIModule:
         with seeded(self._description["seed"], torch.device("cpu")):
             return VELOVIModule(len(self.genes), self.params).eval()
@@ -371,9 +381,9 @@ class VELOVI(Model):
         names = self._layers(cells)
         check_moments(cells, *names)
         found = cells.var_names
-        if not found.equals(self.genes):
+        if not found.equals(self.genes) or (self.gene_aliases and is_numbering(found)):
             nothing = Counts(sparse.csr_matrix((0, cells.n_vars)), cells.var, "")
-            found = align_genes(nothing, self.genes).names
+            found = align_genes(nothing, self.genes, self.gene_aliases).names
         first = pd.Series(np.arange(len(found)), found)[~found.duplicated()]
         columns = first.reindex(self.genes, fill_value=-1).to_numpy()
         spliced, unspliced = (moments_of(cells, name) for name in names)

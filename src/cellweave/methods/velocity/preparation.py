@@ -109,6 +109,7 @@ def prepare_like(
     *,
     check: bool = True,
     ignore_case: bool = False,
+    aliases: dict[str, list[str]] | None = None,
 ) -> AnnData:
     """New cells on a model's scale, with those of its ``genes`` that they have."""
     if not recipe:
@@ -119,7 +120,7 @@ def prepare_like(
     names = find_layers(adata, params, check=check)
     depths = pd.DataFrame(recipe["depths"]).set_index("gene")
     nothing = Counts(sparse.csr_matrix((0, adata.n_vars)), adata.var, "")
-    found = align_genes(nothing, genes, ignore_case=ignore_case, besides=depths.index)
+    found = align_genes(nothing, genes, aliases, ignore_case=ignore_case, besides=depths.index)
     require_tables(_TABLES, adata.n_obs, len(genes) - len(found.missing))
     layers = _Layers(adata, names, var := adata.var.set_axis(found.names))
     if layers.is_scaled and not recipe["is_scaled"]:

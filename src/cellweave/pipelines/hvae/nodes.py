@@ -8,6 +8,7 @@ from anndata import AnnData
 
 import cellweave
 from cellweave.inputs.columns import DEFAULT_BATCH_KEY, read_batches
+from cellweave.inputs.gene_identity import aliases
 from cellweave.inputs.genes import counts_of
 from cellweave.inputs.record import (
     RECORD,
@@ -69,7 +70,8 @@ def report_integration(
 def _model_input(cells: AnnData) -> AnnData:
     genes = selected_genes(cells)
     counts = counts_of(cells.X, cells.var, genes)
-    adata = assemble(counts, cells.obs, pd.DataFrame(index=genes), {}, {})
+    var = pd.DataFrame(aliases(cells.var, pd.Index(genes)), genes)
+    adata = assemble(counts, cells.obs, var, {}, {})
     markers = selected_genes(cells, "is_marker")
     # The counts were checked with all their genes, which is the surer test.
     batch_key = cells.uns[RECORD].get("batch_key")

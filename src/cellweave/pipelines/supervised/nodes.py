@@ -8,10 +8,16 @@ from anndata import AnnData
 from cellweave.datasets.earlier import Reference
 from cellweave.errors import InputError, listing
 from cellweave.inputs.record import RECORD, Arrays
+from cellweave.methods.preprocess.cells import split_cells
 from cellweave.methods.supervised.params import PredictionParams, SupervisedParams
 from cellweave.pipelines.supervised_predict import nodes as predicting
 from cellweave.report.page import Section, render_page
 from cellweave.training.checkpoint import Checkpoint
+
+
+def without_query(cells: AnnData, query_fraction: float, seed: int) -> AnnData:
+    """The same cells are set aside as in ``preprocess``. They are labelled, and never learned."""
+    return split_cells(cells, query_fraction, seed)[0] if query_fraction else cells
 
 
 def evaluate_model(

@@ -13,14 +13,20 @@ def create_pipeline() -> Pipeline:
         [
             own_cells("supervised", "counts", "stored_classifier", "check_labelled_cells"),
             Node(
+                nodes.without_query,
+                ["supervised_input", "params:preprocess.query_fraction", "params:seed"],
+                "cells_to_learn_from",
+                name="set_query_aside",
+            ),
+            Node(
                 nodes.evaluate_model,
-                ["supervised_input", "stored_classifier", *_SETTINGS],
+                ["cells_to_learn_from", "stored_classifier", *_SETTINGS],
                 "supervised_evaluation",
                 name="test_on_held_out_cells",
             ),
             Node(
                 nodes.train_classifier,
-                ["supervised_input", "supervised_evaluation", "stored_classifier", *_SETTINGS],
+                ["cells_to_learn_from", "supervised_evaluation", "stored_classifier", *_SETTINGS],
                 ["supervised_model", "supervised_history"],
                 name="train_on_all_labels",
             ),

@@ -25,7 +25,7 @@ from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.preprocess.cells import collect_cells, filter_down_to
 from cellweave.methods.preprocess.genes import select_genes
 from cellweave.methods.preprocess.params import PreprocessParams
-from cellweave.methods.velocity.layers import MIN_CELLS, find_layers, values_of
+from cellweave.methods.velocity.layers import MIN_CELLS, adds_ambiguous, find_layers, values_of
 from cellweave.pipelines.hvae import nodes as hvae
 from cellweave.pipelines.preprocess.nodes import note_dropped
 
@@ -83,6 +83,8 @@ def read_layers(
     if embedding is not None:
         notes = [f"Neighbours come from obsm[{embedding!r}]."]
         cells.uns[RECORD]["embedding"] = embedding
+    if adds_ambiguous(adata, names.get("spliced", "")):
+        notes.append("The spliced counts are the layers 'mature' and 'ambiguous' together.")
     note_dropped(cells, dropped)
     cells.uns[RECORD]["notes"] = [*notes_of(cells), *notes]
     return cells, dropped

@@ -24,7 +24,14 @@ def infer_velocity(
         params.model_copy(update=as_read(cells)),
     )
     moments = prepare_like(
-        cells, model.genes, recipe, params, seed, check=False, ignore_case=params.ignore_gene_case
+        cells,
+        model.genes,
+        recipe,
+        params,
+        seed,
+        check=False,
+        ignore_case=params.ignore_gene_case,
+        aliases=model.gene_aliases,
     )
     return annotated(model, moments, params, seed)
 

@@ -1,0 +1,115 @@
+"""Counts as one CSV or TSV table, as GEO's supplements and R's ``write.table`` have them."""
+
+import re
+from itertools import islice
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+from anndata import AnnData
+from scipy import sparse
+
+from cellweave.errors import InputError
+from cellweave.inputs.formats.unreadable import ending, reading
+from cellweave.inputs.gene_identity import is_transposed, look_like_genes
+from cellweave.inputs.record import assemble
+from cellweave.inputs.tables.text import SEPARATORS, opener, plain, split_rows
+from cellweave.limits import require_memory, require_shape
+
+TABLE_ENDINGS = (".csv", ".tsv", ".txt", ".tab")
+_TOP_LINES = 60
+_LEAST_COLUMNS = 10
+_CHUNK_VALUES = 2**24
+_NUMBER = re.compile(r"[-+]?\d*[.,]?\d+([eE][-+]?\d+)?")
+# Columns that describe a gene in numbers, as featureCounts' do; and HTSeq's rows of totals.
+_NOT_COUNTS = re.compile(r"(gene)?(length|start|end|width)|(entrez|gene)+id|entrez|chr(om)?|strand")
+_TOTALS = r"__\w+|N_(unmapped|multimapping|noFeature|ambiguous)"
+
+
+class _Layout(NamedTuple):
+    separator: str
+    # The lines above the first row of counts.
+    n_above: int
+    headings: list[str]
+    # The columns that hold no counts. The first names the rows.
+    described: list[int]
+
+
+def is_count_table(path: Path) -> bool:
+    return path.is_file() and ending(path) in TABLE_ENDINGS and _layout(path) is not None
+
+
+def read_count_table(path: Path) -> AnnData:
+    if (layout := _layout(path)) is None:
+        raise InputError(f"{path} is not a table of counts.")
+    counted = np.delete(np.arange(len(layout.headings)), layout.described)
+    blocks, labels = [], []
+    with (
+        reading(path, "a table of counts"),
+        pd.read_csv(
+            path,
+            sep=layout.separator,
+            header=None,
+            skiprows=layout.n_above,
+            dtype=dict.fromkeys(layout.described, str),
+            decimal="," if layout.separator == ";" else ".",
+            skipinitialspace=True,
+            keep_default_na=False,
+            na_values=[""],
+            encoding="utf-8-sig",
+            chunksize=max(1, _CHUNK_VALUES // len(counted)),
+            low_memory=False,
+        ) as chunks,
+    ):
+        for chunk in chunks:
+            chunk = chunk.dropna(how="all")
+            values = chunk[counted].to_numpy(np.float32)
+            if len(gaps := chunk.iloc[np.isnan(values).any(1), 0]):
+                raise InputError(
+                    f"{path} has empty fields in the row of {gaps.iloc[0]!r}. Check that the file "
+                    "is complete, and write 0 where there are no counts."
+                )
+            blocks.append(sparse.csr_matrix(values))
+            labels.append(chunk[layout.described].fillna("").map(str.strip))
+            require_memory(16 * sum(block.nnz for block in blocks), f"Reading {path}")
+    rows = pd.concat(labels).rename(columns=lambda place: layout.headings[place] or "name")
+    rows = rows.iloc[:, 1:].set_axis(rows.iloc[:, 0].tolist())
+    is_real = ~rows.index.str.fullmatch(_TOTALS)
+    rows, counts = rows[is_real], sparse.vstack(blocks, format="csr")[is_real]
+    columns = pd.DataFrame(index=[layout.headings[place] for place in counted])
+    # Genes are the rows by custom, unless the names say otherwise.
+    if is_transposed(columns.index, rows.index) and not any(
+        look_like_genes(pd.Index(names)) for _, names in rows.items()
+    ):
+        counts, obs, var, note = counts, rows, columns, "The table's rows are the cells."
+    else:
+        counts, obs, var, note = counts.T.tocsr(), columns, rows, "The table's rows are the genes."
+    require_shape(*counts.shape, path)
+    return assemble(counts, obs, var, {}, {"notes": [note]})
+
+
+def _layout(path: Path) -> _Layout | None:
+    """From the first lines. None unless they are a row of names above rows of numbers."""
+    with reading(path, "text"), opener(path)(path, "rt", encoding="utf-8-sig") as file:
+        lines = list(islice(file, _TOP_LINES))
+        for separator in (*SEPARATORS, " "):
+            rows = {n: row for n, line in enumerate(lines) for row in split_rows(line, separator)}
+            # A title or a comment has few fields.
+            wide = [n for n, row in rows.items() if sum(map(bool, row)) >= _LEAST_COLUMNS]
+            if len(wide) > 2:
+                break
+        else:
+            return None
+    headings, *body = (rows[number] for number in wide)
+    headings = [""] * (len(body[0]) - len(headings)) + headings
+    described = [
+        place
+        for place, heading in enumerate(headings)
+        if place == 0
+        or _NOT_COUNTS.fullmatch(plain(heading))
+        or not any(_NUMBER.fullmatch(row[place]) for row in body if place < len(row))
+    ]
+    if len(headings) - len(described) < max(_LEAST_COLUMNS - 1, 4 * len(described)):
+        return None
+    return _Layout(separator, wide[0] + 1, headings, described)
