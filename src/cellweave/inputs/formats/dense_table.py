@@ -85,7 +85,7 @@ def read_count_table(path: Path) -> AnnData:
         counts, obs, var, note = counts, rows, columns, "The table's rows are the cells."
     else:
         counts, obs, var, note = counts.T.tocsr(), columns, rows, "The table's rows are the genes."
-    require_shape(*counts.shape, path)
+    require_shape(len(obs), len(var), path)
     return assemble(counts, obs, var, {}, {"notes": [note]})
 
 

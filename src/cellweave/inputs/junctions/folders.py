@@ -62,7 +62,7 @@ def read_cell_folder(folder: Path) -> AnnData:
             names, block = _count(path, name, table.rows, introns)
             totals = np.asarray(block.sum(1)).ravel()
             if (limit := empty_droplet_limit(totals)) is not None:
-                n_droplets += np.count_nonzero(totals <= limit)
+                n_droplets += int(np.sum(totals <= limit))
                 names, block = list(compress(names, totals > limit)), block.tocsr()[totals > limit]
         blocks.append(block)
         cells += [(cell, path.relative_to(folder).as_posix()) for cell in names]
