@@ -88,9 +88,10 @@ class Model(ABC):
         model = cls.__new__(cls)
         model._description, model.adata = deepcopy(checkpoint.metadata), adata
         # Format 1 wrote a column of floats as 3.0, where new cells now read 3.
-        model._description["batches"] = as_integers(model._description.get("batches", []))
-        for names in model._description.get("covariates", {}).get("categories", {}).values():
-            names[:] = as_integers(names)
+        categories = model._description.get("covariates", {}).get("categories", {})
+        for names in [model._description.get("batches", []), *categories.values()]:
+            if len(set(renamed := as_integers(names))) == len(names):
+                names[:] = renamed
         weights = {name: torch.tensor(values) for name, values in checkpoint.tensors.items()}
         try:
             model.module = model._new_module()

@@ -16,7 +16,7 @@ from cellweave.running import run_pipelines
 # A leading minus means that lower is better.
 _SCORES = {
     "hvae": "overall",
-    "cleanup": "mean_confidence",
+    "cleanup": "kept_share",
     "supervised": "scores.macro_f1",
     "velocity": "checks.between_fits",
     "splice_vae": "-hidden_events.rmse",

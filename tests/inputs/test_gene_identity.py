@@ -2,11 +2,14 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 
 from cellweave import SimCLR, read
 from cellweave.errors import InputError
 from cellweave.inputs.columns import read_batches
-from cellweave.inputs.gene_identity import is_mitochondrial
+from cellweave.inputs.counts import Counts
+from cellweave.inputs.gene_identity import aliases, is_mitochondrial
+from cellweave.inputs.gene_matching import align_genes
 from cellweave.inputs.markers import MarkerPanel, match_markers
 from cellweave.methods.hvae.simulation import simulate_batches
 
@@ -51,6 +54,13 @@ def test_the_same_genes_meet_in_a_model_and_in_a_merge(first, second, tmp_path):
     query.write_h5ad(tmp_path / "b.h5ad")
     merged = read(tmp_path)
     np.testing.assert_array_equal(merged.X.toarray(), np.tile(query.X.toarray(), (2, 1)))
+
+
+def test_a_numbered_list_finds_its_own_repeated_and_nameless_genes():
+    var = pd.DataFrame({"names": ["A", "A", None, "B", "C"]}).rename(str)
+    counts = Counts(sparse.csr_matrix(np.eye(5)), var, "X")
+    aligned = align_genes(counts, var.index, aliases(var, var.index))
+    np.testing.assert_array_equal(aligned.matrix.toarray(), np.eye(5))
 
 
 def test_bare_numbers_are_not_merged(tmp_path):

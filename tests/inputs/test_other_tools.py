@@ -57,6 +57,10 @@ TABLES = {
     "spaces": TABLE.T.to_csv(sep=" ", index_label=False, quoting=2),
     "spreadsheet": "\ufeffCounts;;\r\n\r\n" + TABLE.T.astype(float).to_csv(sep=";", decimal=","),
     "featureCounts": "# Program:featureCounts\n" + FEATURE_COUNTS.to_csv(sep="\t"),
+    "names last": TABLE.assign(Total=9).T.assign(gene=lambda t: t.index).to_csv(index=False),
+    "ends in tabs": TABLE.T.to_csv(sep="\t").replace("\n", "\t\n").replace("\t\n", "\n", 1),
+    "with metadata": TABLE.assign(nCount_RNA=99, cluster=1).to_csv(),
+    "numbered rows": TABLE.reset_index(names="barcode").to_csv(),
     "HTSeq": TABLE.assign(__no_feature=99).T.to_csv() + ",,,\n",
 }
 
@@ -84,6 +88,8 @@ VAR = pd.DataFrame({"gene_id": IDS, "gene_name": GENES})
 OBS = pd.DataFrame({"bc_wells": CELLS, "sample": "s"})
 FOLDERS = {
     "headings": triple() | {"features.tsv": VAR.to_csv(sep="\t", index=False)},
+    "R's headings": triple()
+    | {"features.tsv": VAR.to_csv(sep="\t", header=["V1", "V2"], index=False)},
     "odd heading": triple(cells=["what we saw", *CELLS]),
     "Parse": {
         "count_matrix.mtx": COUNTS,

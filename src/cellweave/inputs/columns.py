@@ -1,6 +1,7 @@
 """Batches and labels from ``obs``, as strings."""
 
 import re
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -21,7 +22,7 @@ def read_batches(obs: pd.DataFrame, key: str | None, parameter: str = "batch_key
     """Each cell's batch; one batch for all when ``key`` is None."""
     if key is None:
         return np.full(len(obs), ONLY_BATCH)
-    batches = _strings(require_column(obs, key, parameter), parameter)
+    batches = _strings(require_column(obs, key, parameter), parameter, as_integers)
     if missing := np.count_nonzero(batches == ""):
         raise InputError(
             f"Column {key!r} gives no batch for {missing:,} of {len(obs):,} cells, such as "
@@ -34,7 +35,8 @@ def read_labels(obs: pd.DataFrame, key: str | None, parameter: str = "label_key"
     """Each cell's label, ``UNLABELLED`` where it is missing or ``key`` is None."""
     if key is None:
         return np.full(len(obs), UNLABELLED)
-    return _strings(require_column(obs, key, parameter), parameter)
+    # Numbered labels with a gap among them are stored as floats.
+    return _strings(require_column(obs, key, parameter).convert_dtypes(), parameter)
 
 
 def without_unknown(labels: np.ndarray) -> np.ndarray:
@@ -123,7 +125,9 @@ def _folded(name: object) -> str:
     return " ".join(storable_name(name).casefold().split())
 
 
-def _strings(column: pd.Series, parameter: str) -> np.ndarray:
+def _strings(
+    column: pd.Series, parameter: str, rename: Callable[[list[str]], list[str]] = list
+) -> np.ndarray:
     codes, values = pd.factorize(column)
     if len(values) > (most := min(MAX_CATEGORIES, max(len(column) // 2, 20))):
         raise InputError(
@@ -133,11 +137,9 @@ def _strings(column: pd.Series, parameter: str) -> np.ndarray:
         )
     # A missing value has code -1. A column cast to text spells it "nan".
     names = ["" if name in ("nan", "<NA>") else name for name in (str(v).strip() for v in values)]
-    return np.array([*as_integers(names), ""])[codes]
+    return np.array([*rename(names), ""])[codes]
 
 
-def as_integers(names: list[str]) -> list[str]:
-    """3.0 as 3, unless it stands beside a subcluster such as 3.1."""
-    if any(re.fullmatch(r"-?\d+\.\d*[1-9]\d*", name) for name in names):
-        return names
+def as_integers(names: Iterable[str]) -> list[str]:
+    """3.0 as 3, so that a batch has one name however its column is stored."""
     return [re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in names]

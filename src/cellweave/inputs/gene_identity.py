@@ -6,7 +6,7 @@ import pandas as pd
 from cellweave.inputs.storable import storable_column
 
 INDEX = "var_names"
-_ENSEMBL = r"ENS[A-Z]*\d"
+GENE_ID = r"(?:ENS[A-Z]*|FBgn|WBGene|AT[1-5CM]G)\d"
 # After any genome's name, as in GRCh38_MT-CO1. Pigs and cattle have no prefix.
 _MITOCHONDRIAL = r"(?:[\w.-]+?[_-]+)?(?:MT[-.:_]\w.*)|ND[1-6]L?|COX[1-3]|ATP[68]|CYTB"
 # The proteins and ribosomal RNAs of man and mouse.
@@ -20,7 +20,7 @@ _MITOCHONDRIAL_IDS = [
 ]
 # Nearly every list of genes holds several of these, and no list of cells does.
 _COMMON = (
-    rf"{_ENSEMBL}.*|MT[-.:]\w+|RP[LS]\d+[AL]?|ACTB|GAPDH|MALAT1|B2M|HLA[-.]\w+|COL\d+A\d|CD\d+[A-G]"
+    rf"{GENE_ID}.*|MT[-.:]\w+|RP[LS]\d+[AL]?|ACTB|GAPDH|MALAT1|B2M|HLA[-.]\w+|COL\d+A\d|CD\d+[A-G]"
 )
 
 
@@ -33,20 +33,22 @@ def identifiers(var: pd.DataFrame) -> dict[str, pd.Series]:
     for name, column in var.select_dtypes(["object", "string", "category"]).items():
         if storable_column(column).nunique() > column.count() / 2:
             columns[str(name)] = column
+    for name, column in var.filter(regex="(?i)entrez").select_dtypes("number").items():
+        columns[str(name)] = column.convert_dtypes()
     columns = {name: without_version(column) for name, column in columns.items()}
     return {name: names for name, names in columns.items() if not is_numbering(names)} or columns
 
 
 def is_numbering(names: pd.Series | pd.Index) -> bool:
-    """Row numbers, perhaps of a subset. Entrez ids run far higher."""
+    """Row numbers, perhaps of a subset. Entrez ids start higher, or run far higher."""
     text = names.astype(str)
-    return bool(len(text) and text.str.fullmatch(r"\d{1,5}").all())
+    return bool(len(text) and text.str.fullmatch(r"\d{1,5}").all() and text.str.len().min() < 4)
 
 
 def gene_symbols(var: pd.DataFrame) -> pd.Series:
     """The names that a biologist would read: the first way of naming them that is not by id."""
     columns = list(identifiers(var).values())
-    readable = (n for n in columns if n.str.match(rf"{_ENSEMBL}|\d+$").mean() < 0.5)
+    readable = (n for n in columns if n.str.match(rf"{GENE_ID}|\d+$").mean() < 0.5)
     return next(readable, columns[0])
 
 

@@ -56,11 +56,17 @@ def align_genes(
         columns, ours = {INDEX: counts.var.index.to_series()} | columns, []
     ours = [known.to_series()] * (by_number or not is_numbering(wanted)) + ours
     options = [
-        (source, _as_wanted(column, names, fold=ignore_case))
+        (source, names, _as_wanted(column, names, fold=ignore_case))
         for names in ours
         for source, column in columns.items()
     ]
-    best, renamed = max(options, key=lambda option: option[1][genes].nunique())
+    best, names, renamed = max(options, key=lambda option: option[2][genes].nunique())
+    if is_numbering(wanted) and best != INDEX:
+        # In the very same list, numbers also place the genes whose name is repeated or missing.
+        is_listed = counts.var.index.isin(wanted)
+        theirs = columns[best].fillna("")[is_listed]
+        if is_listed.any() and theirs.tolist() == names.reindex(theirs.index).tolist():
+            renamed = counts.var.index.where(is_listed)
     if best == INDEX and by_number == is_numbering(wanted):
         # Versions can tell two of the model's genes apart, so an exact name comes first.
         renamed = counts.var.index.where(counts.var.index.isin(known), renamed)
@@ -76,7 +82,7 @@ def align_genes(
         note = f"{lack}: {listing(missing)}."
     if best != INDEX:
         note += f" Genes were matched by var[{best!r}]."
-    is_doubtful = by_number and not counts.var.index.equals(wanted)
+    is_doubtful = by_number and (len(columns) > 1 or not counts.var.index.equals(wanted))
     if is_doubtful:
         note += " The model knows its genes only by number, which is right only for the same list."
     if len(missing) or best != INDEX or is_doubtful:

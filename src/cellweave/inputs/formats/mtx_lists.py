@@ -23,7 +23,9 @@ def read_list(path: Path, lengths: tuple[int, ...] = ()) -> pd.DataFrame:
     with reading(path, "a list of names"):
         text = read_text(path)
         separator = "\t" if ending(path) != ".csv" else max(",;\t", key=text[:10_000].count)
-        rows = list(split_rows(text, separator))
+        # R's write.table puts a space between quoted fields.
+        is_spaced = separator not in text and '" "' in text
+        rows = list(split_rows(text, " " if is_spaced else separator))
     is_headed = bool(rows) and (
         bool(_HEADING.fullmatch(plain(rows[0][0])))
         or (len(rows) not in lengths and len(rows) - 1 in lengths)
@@ -56,8 +58,8 @@ def as_features(table: pd.DataFrame, path: Path) -> pd.DataFrame:
             f"{path} lists junctions ({listing(first, 3)}), not genes. Give Solo.out/Gene, or "
             "run the splice_vae pipeline."
         )
-    if isinstance(table.columns, pd.RangeIndex):
-        table = table.iloc[:, :3].rename(columns={0: "id", 1: "symbol", 2: "type"})
+    if not any(_IDS.fullmatch(name) or _SYMBOLS.fullmatch(name) for name in map(plain, table)):
+        table = table.iloc[:, :3].set_axis(["id", "symbol", "type"][: table.shape[1]], axis=1)
     table = with_storable_names(table)
     ids, symbols, types = (
         next((name for name in table if pattern.fullmatch(plain(name))), None)

@@ -10,7 +10,13 @@ from scipy import sparse
 from cellweave.errors import InputError, listing
 from cellweave.inputs.count_checks import cell_totals
 from cellweave.inputs.counts import as_matrix, is_gene
-from cellweave.inputs.gene_identity import gene_symbols, identifiers, is_numbering, lasting_form
+from cellweave.inputs.gene_identity import (
+    GENE_ID,
+    gene_symbols,
+    identifiers,
+    is_numbering,
+    lasting_form,
+)
 from cellweave.inputs.genes import column_mover
 from cellweave.inputs.large.streamed import Matrix, StreamedCounts, blocks_of
 from cellweave.inputs.record import RECORD, assemble
@@ -165,6 +171,8 @@ def _in_every_sample(
 ) -> tuple[pd.DataFrame, list[np.ndarray], pd.Index]:
     """Without the genes that some sample does not list, whose place is -1; and their names."""
     kept = (np.bincount(np.concatenate(places)) == len(places)) | ~is_gene(var)
+    if _IDS not in var:  # one sample may list a name twice, and another their sum
+        kept |= var.index.isin(var.index[kept])
     numbers = np.where(kept, kept.cumsum() - 1, -1)
     return var[kept], [numbers[place] for place in places], var.index[~kept]
 
@@ -187,8 +195,8 @@ def _named(tables: dict[str, pd.DataFrame], features: str) -> dict[str, pd.DataF
 
 def _ids(var: pd.DataFrame) -> pd.Series | None:
     """The column of ids, under whatever name."""
-    columns = (n for n in identifiers(var).values() if n.str.match(r"ENS[A-Z]*\d").mean() > 0.5)
-    return var[_IDS] if _IDS in var else next(columns, None)
+    columns = (n for n in identifiers(var).values() if n.str.match(GENE_ID).mean() > 0.5)
+    return var[_IDS] if _IDS in var and not is_numbering(var[_IDS]) else next(columns, None)
 
 
 def _keys(var: pd.DataFrame, names: Any) -> np.ndarray:

@@ -24,7 +24,9 @@ def typed(table: pd.DataFrame) -> pd.DataFrame:
     """A table of text, with numbers where a column holds nothing else."""
     table = with_storable_names(table)
     measured = [table[name] for name in table if not _NAMES_GROUPS.fullmatch(plain(name))]
-    has_commas = any(column.str.fullmatch(_DECIMAL_COMMA).any() for column in measured)
+    has_commas = table.attrs.get("separator") == ";" and any(
+        column.str.fullmatch(_DECIMAL_COMMA).any() for column in measured
+    )
     columns = {name: _typed(name, table[name], has_commas=has_commas).array for name in table}
     return pd.DataFrame(columns, index=table.index)
 

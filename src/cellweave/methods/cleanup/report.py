@@ -10,6 +10,7 @@ from cellweave.errors import listing
 from cellweave.graph.maps import sample_rows
 from cellweave.inputs.columns import UNLABELLED
 from cellweave.inputs.record import Arrays
+from cellweave.methods.cleanup.splitting import LEAST_SPLIT
 from cellweave.report.figures import maps_by_group, maps_by_value, with_names
 from cellweave.report.page import Section
 from cellweave.report.verdict import Grade, Verdict, worst
@@ -72,6 +73,8 @@ def _judge_clusters(cells: Arrays, summary: dict[str, Any]) -> Iterator[Verdict]
     elif summary.get("continuum"):
         advice = "No gap parts them. Clusters are stretches of it, and their borders are arbitrary."
         yield Verdict("care", "The cells form a continuum, not distinct types.", advice)
+    elif "fine_clusters" in cells and summary["cells"] < LEAST_SPLIT:
+        yield Verdict("care", "There are too few cells to test a split.", "")
     elif summary["clusters"] == 1:
         yield Verdict("good", "The cells are one population.", "No split of them holds.")
 

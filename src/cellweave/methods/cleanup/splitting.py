@@ -13,7 +13,7 @@ from cellweave.methods.cleanup.evidence import Evidence
 
 # Of the smaller group's edges. Groups that share fewer are not neighbours.
 _LEAST_TOUCH = 0.01
-_LEAST_SPLIT = 20
+LEAST_SPLIT = 20
 # Standard deviations in the embedding. The halves of an even stretch are 3.5 apart.
 _GAP = 4.5
 # A clear border is this wide in the embedding, where a round cloud's halves are 2.7 apart. Small
@@ -48,7 +48,7 @@ class Splitter:
         waiting, leaves, fine = [np.arange(len(self._points))], [], []
         while waiting:
             parts = [rows := waiting.pop()]
-            if len(rows) >= _LEAST_SPLIT:
+            if len(rows) >= LEAST_SPLIT:
                 parts = [
                     rows[part] for part in rows_by_group(propose(self._weights[rows][:, rows]))
                 ]

@@ -22,6 +22,7 @@ _CONFOUNDED = 0.49, np.inf
 _PURITY_LOST = 0.12, 0.35
 _LARGE_REMAINDER = 0.15
 _HARDLY_ANY = 0.05
+_TESTABLE = 10
 
 
 def judge(audit: Audit, names: Names, pca: np.ndarray, embedding: np.ndarray) -> Verdict:
@@ -44,13 +45,18 @@ def judge(audit: Audit, names: Names, pca: np.ndarray, embedding: np.ndarray) ->
 
 
 def _unshared(audit: Audit, names: Names) -> Iterator[Verdict]:
-    shares = pd.Series(audit.sharing.is_shared).groupby(audit.sharing.batches).mean()
-    alone = names.batch_names[shares < _HARDLY_ANY]
+    by_batch = pd.Series(audit.sharing.is_shared).groupby(audit.sharing.batches)
+    is_small = (by_batch.size() < _TESTABLE) & (by_batch.mean() == 0)
+    if by_batch.ngroups > 1 and len(small := names.batch_names[is_small]):
+        headline = f"Batch {listing(small, 4)} has too few cells to be corrected."
+        yield Verdict("care", headline, "", f"batch {small[0]}")
+    shares = by_batch.mean()[~is_small]
+    alone = names.batch_names[shares.index[shares < _HARDLY_ANY]]
     why = (
         "No batch effect can be told from biology there, so any that there is remains. "
         "The batch looks like the biology, as with sorted cells or different tissues."
     )
-    if len(shares) == 1:
+    if len(shares) < 2:
         return
     if shares.mean() < _HARDLY_ANY:
         yield Verdict("care", "The batches share no cell state.", why)
