@@ -18,7 +18,7 @@ from scipy import sparse
 
 from cellweave.methods.hvae.fitting import plan_hvae
 from cellweave.methods.hvae.module import HVAEModule
-from cellweave.methods.hvae.sharing import Pulls
+from cellweave.methods.hvae.sharing import MMDWeights
 from cellweave.methods.splicing.fitting import plan_eddisplice, start_from_data
 from cellweave.methods.splicing.module import SplicingModule
 from cellweave.methods.splicing.reads import Reads
@@ -28,8 +28,8 @@ from cellweave.methods.velocity.fitting import plan_velovi
 from cellweave.methods.velocity.module import VELOVIModule
 from cellweave.methods.velocity.moment_table import MomentTable
 from cellweave.training.device import choose_device, device_name, seeded
-from cellweave.training.feeds import Feed, ResidentFeed
 from cellweave.training.graphs import Recorder
+from cellweave.training.loaders import Loader, ResidentLoader
 from cellweave.training.loop import Plan
 from cellweave.training.stepping import GraphStepper, Stepper
 
@@ -69,8 +69,10 @@ def hvae(params: Any, n_cells: int, n_genes: int, device: torch.device) -> Plan:
     module.start_from_data(counts, batches)
     # The batches are halved, and each half again. All their states are shared.
     sides = np.array([[1, 1, 0], [1, -1, 0], [-1, 0, 1], [-1, 0, -1]], np.float32)
-    pulls = Pulls(batches, sides, np.ones(3, np.float32)) if params.alignment == "tested" else None
-    return plan_hvae(module.to(device), counts, batches, markers, params, 0, pulls)
+    mmd_weights = (
+        MMDWeights(batches, sides, np.ones(3, np.float32)) if params.alignment == "tested" else None
+    )
+    return plan_hvae(module.to(device), counts, batches, markers, params, 0, mmd_weights)
 
 
 def supervised(params: Any, n_cells: int, n_genes: int, device: torch.device) -> Plan:
@@ -140,9 +142,9 @@ def plain(plan: Plan) -> Step:
     return step
 
 
-def replayed(feed: type[Feed]) -> Callable[[Plan], Step]:
+def replayed(loader: type[Loader]) -> Callable[[Plan], Step]:
     return lambda plan: GraphStepper(
-        plan.optimiser, feed(plan.objective), Recorder(plan.objective.device)
+        plan.optimiser, loader(plan.objective), Recorder(plan.objective.device)
     )
 
 
@@ -154,7 +156,7 @@ def milliseconds(plan: Plan, step: Step, n_steps: int) -> float:
         for _ in range(n_steps):
             # Always step 1: what happens at one step only is not a step's cost.
             terms = step(next(plan.data.minibatches), 1, 0.1)
-        # Reading this waits for the card.
+        # Reading this waits for the GPU.
         if not terms.isfinite().all():
             raise SystemExit("The loss is not finite.")
         times.append(time.perf_counter() - started)
@@ -168,16 +170,16 @@ def main() -> None:
     parser.add_argument("--device", default="auto")
     parser.add_argument("--cells", type=int, default=20_000)
     parser.add_argument("--features", type=int, default=0, help="a usual number, if not given")
-    parser.add_argument("--steps", type=int, help="in a round: 200 on a card, otherwise 10")
+    parser.add_argument("--steps", type=int, help="in a round: 200 on a GPU, otherwise 10")
     options = parser.parse_args()
     device = choose_device(options.device)
     print(f"torch {torch.__version__} on {device_name(device)}, {options.cells:,} cells")
-    if on_card := device.type == "cuda":
-        print(f"The target is {TARGET}x, with the data on the card.")
-        ways = {"Data on the card": replayed(ResidentFeed), "Data prefetched": replayed(Feed)}
+    if on_gpu := device.type == "cuda":
+        print(f"The target is {TARGET}x, with the data on the GPU.")
+        ways = {"Data on the GPU": replayed(ResidentLoader), "Data prefetched": replayed(Loader)}
     else:
         print(
-            f"This is not a CUDA card: there are no graphs, and the {TARGET}x target is not tested."
+            f"This is not a CUDA GPU: there are no graphs, and the {TARGET}x target is not tested."
         )
         ways = {"cellweave": lambda plan: Stepper(plan.optimiser, plan.objective)}
     print(f"\n| Model | Plain eager | {' | '.join(ways)} |\n{'|---' * (2 + len(ways))}|")
@@ -185,7 +187,7 @@ def main() -> None:
         times = []
         for way in (plain, *ways.values()):
             plan = new_plan(name, options.cells, device, options.features)
-            times.append(milliseconds(plan, way(plan), options.steps or (200 if on_card else 10)))
+            times.append(milliseconds(plan, way(plan), options.steps or (200 if on_gpu else 10)))
         ours = " | ".join(f"{ms:.2f} ms, {times[0] / ms:.1f}x" for ms in times[1:])
         print(f"| {name} | {times[0]:.2f} ms | {ours} |", flush=True)
 

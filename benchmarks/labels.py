@@ -13,10 +13,10 @@ from sklearn.metrics import f1_score, roc_auc_score
 
 from benchmarks import cases, measure, scarches
 from cellweave import SimCLR
-from cellweave.inputs.columns import UNKNOWN
-from cellweave.inputs.count_checks import cell_totals
-from cellweave.inputs.genes import log_normalised
-from cellweave.inputs.record import selected_genes
+from cellweave.data.columns import UNKNOWN
+from cellweave.data.count_checks import cell_totals
+from cellweave.data.genes import log_normalised
+from cellweave.data.record import selected_genes
 from cellweave.methods.supervised.evaluation import scores
 
 

@@ -9,7 +9,7 @@ import pandas as pd
 from anndata.io import sparse_dataset, write_elem
 from scipy import sparse
 
-from cellweave.inputs.markers import read_markers
+from cellweave.io.markers import read_markers
 
 _BLOCK_CELLS = 5000
 # These give about 700 non-zeros a cell among 20,000 genes.

@@ -11,7 +11,7 @@ import numpy as np
 from benchmarks import cases, peers
 from benchmarks.kept import Result
 from cellweave.graph.neighbours import nearest_neighbours
-from cellweave.inputs.markers import read_markers
+from cellweave.io.markers import read_markers
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.preprocess.cells import collect_cells
 from cellweave.methods.preprocess.genes import select_genes

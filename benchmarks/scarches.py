@@ -12,7 +12,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from benchmarks import cases, measure, peers
 from benchmarks.kept import Result, kept
 from benchmarks.scarches_settings import EPOCHS, MODEL, SURGERY
-from cellweave.inputs.record import selected_genes
+from cellweave.data.record import selected_genes
 
 _SLOW_CASE_SEEDS = {"kang_donors": (0, 1)}
 

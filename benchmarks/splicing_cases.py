@@ -10,8 +10,8 @@ from scipy import sparse
 from benchmarks import cases
 from benchmarks.kept import Result
 from cellweave import EDDISPLICE
-from cellweave.inputs.junction_files import read_junctions
-from cellweave.inputs.junctions.layers import EVENT
+from cellweave.data.junctions.layers import EVENT
+from cellweave.io.junctions.reading import read_junctions
 from cellweave.methods.splicing import evaluation
 
 

@@ -15,5 +15,8 @@ loggers:
   # Set this to INFO to follow each node and dataset.
   kedro:
     level: CRITICAL
+  # Its hooks warn of each run that its Workflow view cannot show.
+  kedro_viz:
+    level: ERROR
 root:
   handlers: [console]

@@ -5,7 +5,7 @@ import anndata as ad
 import pytest
 from hypothesis import settings
 
-from cellweave.inputs.markers import read_markers
+from cellweave.io.markers import read_markers
 from cellweave.methods.hvae.simulation import simulate_batches
 
 settings.register_profile("quick", max_examples=25, deadline=None, derandomize=True, database=None)

@@ -12,20 +12,21 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 from hypothesis import strategies as st
+from kedro.pipeline import Node
 from scipy import sparse
 
 from cellweave import EDDISPLICE, HVAE, VELOVI, SimCLR
-from cellweave.datasets.earlier import Reference
-from cellweave.datasets.psi import PSI, PSIDataset
-from cellweave.inputs.formats.h5ad import write_h5ad
-from cellweave.inputs.junctions.layers import EVENT, junction_counts
-from cellweave.inputs.markers import read_markers
-from cellweave.inputs.record import assemble
+from cellweave.data.junctions.layers import EVENT, junction_counts
+from cellweave.data.record import assemble
+from cellweave.io.formats.h5ad import write_h5ad
+from cellweave.io.markers import read_markers
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.velocity import trust
-from cellweave.parameters import RunParams
 from cellweave.pipeline_registry import register_pipelines
 from cellweave.pipelines.velocity import reading
+from cellweave.shell.datasets.earlier import Reference
+from cellweave.shell.datasets.psi import PSI, PSIDataset
+from cellweave.shell.parameters import RunParams
 
 STEPS = {"max_steps": 3}
 MODELS = {"hvae": HVAE, "supervised": SimCLR, "velocity": VELOVI, "splice_vae": EDDISPLICE}
@@ -91,7 +92,7 @@ class _BriefVELOVI(VELOVI):
         super().train(**options, **STEPS)
 
 
-def run_nodes(name, adata, earlier=None, *, reports=True, **given):
+def run_nodes(name, adata, earlier=None, *, reports=True, runner=Node.run, **given):
     """Every dataset of a pipeline, by name. ``earlier`` is the run that a prediction refers to."""
     brief = dict.fromkeys([*MODELS, "hvae_predict"], STEPS)
     params = RunParams.parse({"counts_layer": "X", "device": "cpu"} | brief | given)
@@ -103,8 +104,8 @@ def run_nodes(name, adata, earlier=None, *, reports=True, **given):
         data[source] = data[f"new_{source}"] = adata
     if earlier:
         model = name.removesuffix("_predict")
-        parts = (earlier.get(f"{model}_{part}") for part in ("model", "embedding", "evaluation"))
-        data[f"{model}_reference"] = Reference(*parts)
+        parts = (earlier.get(f"{model}.{part}") for part in ("model", "embedding", "evaluation"))
+        data[f"{name}.reference"] = Reference(*parts)
 
     def value(key):
         group, _, option = key.partition(":")
@@ -116,8 +117,8 @@ def run_nodes(name, adata, earlier=None, *, reports=True, **given):
         patch.object(reading, "HVAEParams", partial(HVAEParams, **STEPS)),
     ):
         for node in register_pipelines()[name].nodes:
-            if reports or not node.outputs[-1].endswith("_report"):
-                data |= node.run({key: value(key) for key in node.inputs})
+            if reports or not node.outputs[-1].endswith(".report"):
+                data |= runner(node, {key: value(key) for key in node.inputs})
     return data
 
 
@@ -133,15 +134,15 @@ def written(results):
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder, "cells.h5ad")
         for name, result in results.items():
-            if name.endswith("_metrics"):
+            if name.endswith(".metrics"):
                 json.dumps(result, allow_nan=False)
-            elif name.endswith("_embedding"):
+            elif name.endswith(".embedding"):
                 assert np.isfinite(result["embedding"]).all()
                 assert {len(values) for values in result.values()} == {len(result["obs_names"])}
             elif isinstance(result, PSI):
                 PSIDataset._write(None, result, path)
                 assert np.isfinite(ad.read_h5ad(path).X).all()
-            elif name.removesuffix("_cells").removesuffix("_predict") in ("cleanup", *MODELS):
+            elif name.removesuffix(".cells").removesuffix("_predict") in ("cleanup", *MODELS):
                 write_h5ad(result, path)
                 files[name] = ad.read_h5ad(path)
     return files

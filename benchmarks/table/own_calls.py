@@ -11,8 +11,8 @@ import cellweave
 from benchmarks.table.commands import results_of
 from benchmarks.table.inputs import Inputs
 from benchmarks.table.stopwatch import Stopwatch
-from cellweave.inputs.markers import read_markers
-from cellweave.inputs.record import RECORD, selected_genes
+from cellweave.data.record import RECORD, selected_genes
+from cellweave.io.markers import read_markers
 from cellweave.methods.preprocess.genes import select_genes
 from cellweave.methods.preprocess.params import PreprocessParams
 from cellweave.pipelines.preprocess.nodes import read_cells
@@ -111,7 +111,7 @@ def _fitted(watch: Stopwatch, inputs: Inputs, kind: Any, cells: AnnData) -> Any:
     watch(f"{name}.save", lambda: model.save(path, overwrite=True))
     watch(f"{name}.load", lambda: kind.load(path, cells, device="cpu"))
     cells.uns.setdefault(RECORD, {})
-    watch(f"{name}.adopt", lambda: kind.adopt(cells))
+    watch(f"{name}.setup_preprocessed", lambda: kind.setup_preprocessed(cells))
     return model
 
 

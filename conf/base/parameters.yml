@@ -11,4 +11,4 @@ markers: null        # a file of marker genes; the default panel if null
 preset: null         # contrastive (or 1), classifier (or 2), published; cellweave's defaults if null
 seed: 42
 device: auto         # auto, cpu, cuda, cuda:<number> or mps
-devices: 1           # cards (or CPU processes) of this machine that share each minibatch
+devices: 1           # GPUs (or CPU processes) of this machine that share each minibatch

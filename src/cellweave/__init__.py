@@ -4,25 +4,48 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from cellweave.hooks.mlflow_store import load_run
-    from cellweave.inputs.reading import read
+    from cellweave.core.errors import InputError
+    from cellweave.data.junctions.events import JunctionFilters, group_into_events
+    from cellweave.io.junctions.reading import read_junctions
+    from cellweave.io.reading import read
     from cellweave.methods.hvae.model import HVAE
     from cellweave.methods.splicing.model import EDDISPLICE
     from cellweave.methods.supervised.model import SimCLR
     from cellweave.methods.velocity.model import VELOVI
+    from cellweave.shell.mlflow_store import load_run
+    from cellweave.shell.project import enclosing_project
+    from cellweave.training.distributed import on_devices
     from cellweave.training.resume import resumable
-    from cellweave.training.team import on_devices
 
-__all__ = ["EDDISPLICE", "HVAE", "VELOVI", "SimCLR", "load_run", "on_devices", "read", "resumable"]
+__all__ = [
+    "EDDISPLICE",
+    "HVAE",
+    "VELOVI",
+    "InputError",
+    "JunctionFilters",
+    "SimCLR",
+    "enclosing_project",
+    "group_into_events",
+    "load_run",
+    "on_devices",
+    "read",
+    "read_junctions",
+    "resumable",
+]
 
 _MODULES = {
     "EDDISPLICE": "methods.splicing.model",
     "HVAE": "methods.hvae.model",
     "SimCLR": "methods.supervised.model",
     "VELOVI": "methods.velocity.model",
-    "load_run": "hooks.mlflow_store",
-    "on_devices": "training.team",
-    "read": "inputs.reading",
+    "InputError": "core.errors",
+    "JunctionFilters": "data.junctions.events",
+    "enclosing_project": "shell.project",
+    "group_into_events": "data.junctions.events",
+    "read_junctions": "io.junctions.reading",
+    "load_run": "shell.mlflow_store",
+    "on_devices": "training.distributed",
+    "read": "io.reading",
     "resumable": "training.resume",
 }
 

@@ -2,7 +2,7 @@
 
 import os
 
-from cellweave.project import logging_file
+from cellweave.shell.project import logging_file
 
 
 def main() -> None:

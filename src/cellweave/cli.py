@@ -15,9 +15,9 @@ import click
 from kedro.framework.cli.project import run as kedro_run
 from omegaconf import OmegaConf
 
-from cellweave.errors import CellweaveError, InputError, listing
-from cellweave.project import create_project, option_groups, tracking_uri
-from cellweave.running import run_pipelines
+from cellweave.core.errors import CellweaveError, InputError, listing
+from cellweave.shell.project import create_project, option_groups, tracking_uri
+from cellweave.shell.running import run_pipelines
 
 # The libraries' imports leave about a million objects, none of them garbage. Each full collection
 # would visit them all: again and again as they load, and several more times at exit.
@@ -46,6 +46,11 @@ _LISTED_ALONE = ("preprocess", "cleanup", "splice_vae", "splice_vae_predict")
 _RUN_HELP = {
     "pipeline": "The pipeline to run.",
     "pipelines": "Several pipelines, separated by commas.",
+    "tags": "Only these steps: prepare, train, infer or report. Settings come from output.",
+    "from_nodes": "Only these nodes, such as hvae.embed_cells, and those after them.",
+    "to_outputs": "Only what it takes to make these datasets, such as hvae.model.",
+    "only_missing_outputs": "Only what makes the files that are missing, and what follows.",
+    "runner": "ThreadRunner runs independent nodes at once.",
     "env": "A folder in conf to use in place of conf/local.",
     "config": "A YAML file of these options.",
     "conf_source": "A folder to use in place of conf.",
@@ -69,7 +74,7 @@ class _Params(click.Option):
 
 
 def _run_options() -> Iterator[click.Parameter]:
-    """Kedro's own. Those that run part of a pipeline are refused, and so are not shown."""
+    """Kedro's own, in fewer words."""
     for option in map(copy, kedro_run.params):
         if isinstance(option, click.Option) and option.name != "params":
             option.help = _RUN_HELP.get(str(option.name))
@@ -135,8 +140,8 @@ def options(pipeline: str | None) -> None:
 @_plain_errors()
 def sweep(pipeline: str, params: dict[str, Any], over: str, score: str | None) -> None:
     """Run once for each value of a parameter, and name the best run."""
-    from cellweave import sweeping
-    from cellweave.hooks.mlflow_store import latest_run
+    from cellweave.shell import sweeping
+    from cellweave.shell.mlflow_store import latest_run
 
     table = sweeping.sweep(pipeline, params, over, score)
     table["MLflow run"] = [latest_run(folder.resolve()) for folder in table["output"]]
@@ -161,7 +166,7 @@ def mlflow(port: int) -> None:
     os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_SERVER_ENABLE_JOB_EXECUTION="false")
     if (uri := tracking_uri()).startswith("http"):
         raise click.ClickException(f"The runs are on the server {uri}. Open that.")
-    from cellweave.hooks.mlflow_store import follow_move
+    from cellweave.shell.mlflow_store import follow_move
 
     follow_move(uri)
     server = ["server", "--backend-store-uri", uri, "--host", "127.0.0.1", "--port", str(port)]

@@ -1,32 +1,19 @@
-"""The pipelines that ``kedro run --pipeline`` accepts."""
+"""The pipelines that ``kedro run --pipeline`` accepts: one for each folder in ``pipelines``."""
+
+from importlib import import_module
+from pkgutil import iter_modules
 
 from kedro.pipeline import Pipeline
 
-from cellweave.pipelines.cleanup import pipeline as cleanup
-from cellweave.pipelines.hvae import pipeline as hvae
-from cellweave.pipelines.hvae_predict import pipeline as hvae_predict
-from cellweave.pipelines.preprocess import pipeline as preprocess
-from cellweave.pipelines.splice_vae import pipeline as splice_vae
-from cellweave.pipelines.splice_vae_predict import pipeline as splice_vae_predict
-from cellweave.pipelines.supervised import pipeline as supervised
-from cellweave.pipelines.supervised_predict import pipeline as supervised_predict
-from cellweave.pipelines.velocity import pipeline as velocity
-from cellweave.pipelines.velocity_predict import pipeline as velocity_predict
+from cellweave import pipelines
+from cellweave.pipelines.cleanup.pipeline import after_hvae
 
 
 def register_pipelines() -> dict[str, Pipeline]:
-    prepare = preprocess.create_pipeline()
-    integrate = prepare + hvae.create_pipeline()
-    return {
-        "__default__": integrate + cleanup.after_hvae(),
-        "preprocess": prepare,
-        "hvae": integrate,
-        "cleanup": cleanup.create_pipeline(),
-        "supervised": supervised.create_pipeline(),
-        "velocity": velocity.create_pipeline(),
-        "splice_vae": splice_vae.create_pipeline(),
-        "hvae_predict": hvae_predict.create_pipeline(),
-        "supervised_predict": supervised_predict.create_pipeline(),
-        "velocity_predict": velocity_predict.create_pipeline(),
-        "splice_vae_predict": splice_vae_predict.create_pipeline(),
+    # Kedro's find_pipelines looks only in the project's package, which may be a user's.
+    found = {
+        folder.name: import_module(f"{pipelines.__name__}.{folder.name}.pipeline").create_pipeline()
+        for folder in iter_modules(pipelines.__path__)
+        if folder.ispkg
     }
+    return {"__default__": found["hvae"] + after_hvae(), **found}

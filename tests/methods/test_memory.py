@@ -9,7 +9,7 @@ import pytest
 from scipy import sparse
 
 from cellweave import VELOVI, limits
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 from tests.oddities import MODELS, plain_cells, run_nodes, trained
 
 REFUSAL = r"needs about .* GB of memory"
@@ -68,7 +68,7 @@ def test_counts_that_would_take_2_gb_dense_are_modelled_in_under_1(memory_cap):
     places = np.repeat(rows, 150), rng.integers(30_000, size=150 * len(rows))
     x = sparse.csr_matrix((rng.geometric(0.3, len(places[0])).astype(np.float32), places))
     adata = ad.AnnData(x, {"batch": rows % 2}, layers={"spliced": x, "unspliced": x})
-    assert len(run_nodes("hvae", adata, reports=False)["hvae_embedding"]["embedding"]) == 20_000
+    assert len(run_nodes("hvae", adata, reports=False)["hvae.embedding"]["embedding"]) == 20_000
     with pytest.raises(InputError, match=r"Velocity for 20,000 cells .* GB of memory"):
         run_nodes("velocity", adata, velocity={"n_top_genes": 30_000})
 
@@ -78,7 +78,7 @@ def test_nodes_share_one_matrix(name):
     adata = plain_cells()
     adata.X = sparse.csr_matrix(adata.X)
     results = run_nodes(name, adata, reports=False)
-    assert np.shares_memory(results[f"{name}_cells"].X.data, adata.X.data)
+    assert np.shares_memory(results[f"{name}.cells"].X.data, adata.X.data)
 
 
 @pytest.mark.parametrize("name", MODELS)

@@ -8,8 +8,8 @@ from hypothesis import given, settings
 from scipy import sparse
 
 from cellweave import VELOVI
-from cellweave.errors import CellweaveError
-from cellweave.inputs.record import notes_of
+from cellweave.core.errors import CellweaveError
+from cellweave.data.record import notes_of
 from tests.oddities import (
     MODELS,
     contents,
@@ -48,8 +48,8 @@ def test_the_nodes_account_for_every_cell_or_refuse(name, adata):
     except CellweaveError:
         return
     for key, cells in written(results).items():
-        pipeline = key.removesuffix("_cells")
-        dropped = results.get(f"{pipeline}_dropped_cells", results.get("preprocess_dropped_cells"))
+        pipeline = key.removesuffix(".cells")
+        dropped = results.get(f"{pipeline}.dropped_cells", results.get("preprocess.dropped_cells"))
         names = adata.obs_names.delete([] if dropped is None else dropped.index.tolist())
         assert cells.obs_names.tolist() == names.tolist()
         if name == "velocity":
@@ -63,15 +63,15 @@ def test_a_cell_without_junction_reads_is_embedded_and_flagged():
     adata = plain_cells()
     adata.X[5] = 0
     results = run_nodes("splice_vae", adata)
-    cells = written(results)["splice_vae_cells"]
+    cells = written(results)["splice_vae.cells"]
     assert np.flatnonzero(cells.obs["qc_events"] == 0).tolist() == [5]
-    assert results["splice_vae_metrics"]["cells_without_reads"] == 1
+    assert results["splice_vae.metrics"]["cells_without_reads"] == 1
 
 
 def test_a_score_that_one_batch_does_not_define_says_why():
     results = run_nodes("hvae", plain_cells(), batch_key="none")
-    assert results["hvae_metrics"]["scores"]["batch_mixing"] is None
-    assert re.search(r"not defined</td>\s*<td>One batch", results["hvae_report"])
+    assert results["hvae.metrics"]["scores"]["batch_mixing"] is None
+    assert re.search(r"not defined</td>\s*<td>One batch", results["hvae.report"])
 
 
 def test_columns_that_share_a_name_are_summed_in_layers_and_in_new_cells():
@@ -91,7 +91,7 @@ def test_columns_that_share_a_name_are_summed_in_layers_and_in_new_cells():
 def test_fractional_counts_are_accepted_with_a_note():
     adata = plain_cells(200, 100)
     adata.X = adata.X * np.random.default_rng(0).uniform(0.9, 1, adata.shape)
-    cells = run_nodes("preprocess", adata, reports=False)["preprocess_cells"]
+    cells = run_nodes("preprocess", adata, reports=False)["preprocess.cells"]
     np.testing.assert_array_equal(cells.X.toarray(), adata.X)
     assert any("fractional" in note for note in notes_of(cells))
 

@@ -8,11 +8,11 @@ import pandas as pd
 import pytest
 
 from cellweave import EDDISPLICE
-from cellweave.datasets.results import TableDataset
-from cellweave.errors import InputError
-from cellweave.inputs.columns import column_keys, read_batches, read_labels
-from cellweave.inputs.record import RECORD, assemble, batches_of, labels_of
+from cellweave.core.errors import InputError
+from cellweave.data.columns import column_keys, read_batches, read_labels
+from cellweave.data.record import RECORD, assemble, batches_of, labels_of
 from cellweave.methods.splicing import evaluation
+from cellweave.shell.datasets.results import TableDataset
 from tests.oddities import (
     COLUMN_NAMES,
     COLUMN_TYPES,
@@ -63,7 +63,7 @@ def test_every_type_of_column_names_the_same_groups_once_written():
         adata.obs[kind] = column(kind, codes)
         adata.obs[f"{kind} with gaps"] = column(kind, codes, np.arange(60) < 2)
     cells = assemble(adata.X, adata.obs, adata.var, {}, {})
-    obs = written({"hvae_cells": cells})["hvae_cells"].obs
+    obs = written({"hvae.cells": cells})["hvae.cells"].obs
     for kind in COLUMN_TYPES:
         batches, labels = read_batches(obs, kind), read_labels(obs, f"{kind} with gaps")
         assert batches.tolist() == read_batches(adata.obs, kind).tolist(), kind
@@ -139,7 +139,7 @@ def test_markup_formulas_and_odd_columns_reach_every_result_as_text(name, tmp_pa
     results = run_and_predict(name, adata, **options)
 
     files = written(results)
-    assert files.keys() >= {f"{name}_cells", f"{name}_predict_cells"}
+    assert files.keys() >= {f"{name}.cells", f"{name}_predict.cells"}
     for cells in files.values():
         assert cells.obs_names.tolist() == adata.obs_names.tolist()
         assert cells.var_names.isin(adata.var_names).all()
@@ -147,11 +147,11 @@ def test_markup_formulas_and_odd_columns_reach_every_result_as_text(name, tmp_pa
         assert labels_of(cells).tolist() == labels.tolist()
         assert cells.uns[RECORD]["label_key"] == "Cell|Type"
     for key, result in results.items():
-        if key.endswith("_report"):
+        if key.endswith(".report"):
             body = result.split("<body>")[-1]
             assert "onerror" in body, key
             assert not re.search(r"(<|\\u003c)(img|b\b)", body), key
-        elif key.endswith(("_embedding", "_confidence")):
+        elif key.endswith((".embedding", ".confidence")):
             assert result["labels"].tolist() == labels.tolist()
             assert result["obs_names"].tolist() == adata.obs_names.tolist()
         elif isinstance(result, pd.DataFrame):

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from cellweave import HVAE, SimCLR
-from cellweave.config import ConfigLoader
 from cellweave.methods.cleanup.cleaning import clean
 from cellweave.methods.cleanup.params import CleanupParams
 from cellweave.methods.supervised import fitting
+from cellweave.shell.config import ConfigLoader
 
 PUBLISHED = {
     "hvae": {

@@ -8,9 +8,9 @@ import pytest
 from scipy import sparse
 
 from cellweave import VELOVI
-from cellweave.errors import InputError
-from cellweave.inputs.count_checks import cell_totals
-from cellweave.inputs.counts import as_csr, find_counts
+from cellweave.core.errors import InputError
+from cellweave.data.count_checks import cell_totals
+from cellweave.data.counts import as_csr, find_counts
 from tests.oddities import (
     MODELS,
     contents,
@@ -95,7 +95,7 @@ def test_the_nodes_give_the_same_result_from_any_storage(name):
         before = contents(adata)
         results = run_and_predict(name, adata, reports=False)
         assert contents(adata) == before
-        return [dict(results[f"{run}_cells"].obsm) for run in (name, f"{name}_predict")]
+        return [dict(results[f"{run}.cells"].obsm) for run in (name, f"{name}_predict")]
 
     plain = plain_cells()
     plain.X = plain.layers["spliced"] = plain.X.astype(np.float32)

@@ -1,4 +1,5 @@
 import pytest
+import yaml
 from click.testing import CliRunner
 from kedro.framework.startup import bootstrap_project
 
@@ -10,6 +11,14 @@ QUICK = "hvae.max_steps=40,supervised.max_steps=40,device=cpu"
 @pytest.fixture(scope="session")
 def store(tmp_path_factory):
     return f"sqlite:///{tmp_path_factory.mktemp('tracking')}/new/mlflow.db"
+
+
+@pytest.fixture(scope="session")
+def catalog(project):
+    files = (project / "conf" / "base").glob("catalog*")
+    return {
+        name: entry for file in files for name, entry in yaml.safe_load(file.read_text()).items()
+    }
 
 
 @pytest.fixture
@@ -33,8 +42,8 @@ def run(project, store, source, output, monkeypatch):
     monkeypatch.setattr("sys.warnoptions", ["default"])
     bootstrap_project(project)
 
-    def invoke(params="", *options, pipeline="hvae", fails=False):
-        params = f"input={source},output={output},{QUICK},{params}"
+    def invoke(params="", *options, pipeline="hvae", fails=False, quick=True):
+        params = f"output={output},{f'input={source},{QUICK},' * quick}{params}"
         result = CliRunner().invoke(
             cli,
             ["run", *(["--pipeline", pipeline] if pipeline else []), "--params", params, *options],

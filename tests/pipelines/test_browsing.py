@@ -8,21 +8,19 @@ import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
-import yaml
 
-from cellweave.datasets.psi import PSIDataset
-from cellweave.datasets.results import HistoryDataset, ReportDataset
-from cellweave.hooks.mlflow_store import latest_run
-from cellweave.hooks.tracking import run_name
 from cellweave.pipeline_registry import register_pipelines
+from cellweave.shell.datasets.psi import PSIDataset
+from cellweave.shell.datasets.results import HistoryDataset, ReportDataset
+from cellweave.shell.mlflow_store import latest_run
+from cellweave.shell.tracking import run_name
 
 LAYERS = ["input", "prepared", "model", "results", "cleaned", "reports"]
 
 
 @pytest.mark.parametrize("name", register_pipelines())
-def test_each_layer_follows_from_the_one_before(project, name):
+def test_each_layer_follows_from_the_one_before(catalog, name):
     """Kedro-Viz orders layers by what depends on what, and otherwise by the alphabet."""
-    catalog = yaml.safe_load((project / "conf" / "base" / "catalog.yml").read_text())
     pipeline = register_pipelines()[name]
     layer = {
         dataset: LAYERS.index(catalog[dataset]["metadata"]["kedro-viz"]["layer"])

@@ -126,7 +126,9 @@ def test_a_killed_run_resumes_and_a_second_run_meanwhile_is_refused(
 ):
     params = "hvae.max_steps=150"
     stalled = "import time, cellweave.training.loop as loop; judge = loop._judge\n"
-    stalled += "loop._judge = lambda s, *a: time.sleep(999 * (s.course.step > 50)) or judge(s, *a)"
+    stalled += (
+        "loop._judge = lambda s, *a: time.sleep(999 * (s.progress.step > 50)) or judge(s, *a)"
+    )
     job = start(params, stalled)
     job.wait_for(lambda: list(output.glob(".cellweave/*/[!.]*.training-state")))
     assert "Another run is writing" in start(params).finish(1)
@@ -148,7 +150,7 @@ def test_a_full_disk_is_one_message_and_costs_neither_results_nor_training(
     before = {path: data for path, data in snapshot(output).items() if "lock" not in path.name}
     limited = """
 from contextlib import contextmanager
-from cellweave.datasets import base
+from cellweave.shell.datasets import base
 
 @contextmanager
 def replacing(path, replacing=base.replacing):

@@ -6,10 +6,10 @@ import pytest
 from safetensors.numpy import save_file
 
 import cellweave
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
+from cellweave.io.checkpoint import Checkpoint
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
-from cellweave.training.checkpoint import Checkpoint
 
 MODELS = {
     "hvae": "HVAE",

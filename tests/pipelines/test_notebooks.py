@@ -4,7 +4,7 @@ from nbclient import NotebookClient
 
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
-from cellweave.project import create_project
+from cellweave.shell.project import create_project
 
 # The pipeline whose results each notebook opens, their folder, and a stand-in for the demo data.
 RUNS = {

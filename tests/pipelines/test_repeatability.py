@@ -1,16 +1,22 @@
 """The seed alone decides the results, and a run is tracked whatever its parameters."""
 
 import hashlib
+import io
 import os
 import subprocess
 import sys
+from dataclasses import is_dataclass
+from unittest.mock import patch
 
+import joblib
 import numpy as np
 import pandas as pd
-import yaml
+import pytest
+from anndata import AnnData
 from mlflow import MlflowClient
+from scipy import sparse
 
-from cellweave.hooks.tracking import tracked_run
+from cellweave.shell.tracking import tracked_run
 from tests.oddities import MODELS, plain_cells, run_and_predict
 
 
@@ -20,7 +26,7 @@ def digests(names):
     for name in names:
         split = {"preprocess": {"query_fraction": 0.2}}
         results = run_and_predict(name, plain_cells(), reports=False, **split)
-        for key in results.keys() & {f"{name}_cells", f"{name}_predict_cells", "cleanup_cells"}:
+        for key in results.keys() & {f"{name}.cells", f"{name}_predict.cells", "cleanup.cells"}:
             cells = results[key]
             arrays = [pd.util.hash_pandas_object(cells.obs), *cells.obsm.values()]
             arrays += [cells.layers["velocity"]] if name == "velocity" else []
@@ -52,9 +58,39 @@ def test_a_long_parameter_becomes_an_artifact_and_its_hash(store, tmp_path, monk
         assert hashlib.sha256(kept).hexdigest() in tracked.data.params[name]
 
 
-def test_the_catalog_copies_nothing_between_nodes(project):
-    catalog = yaml.safe_load((project / "conf" / "base" / "catalog.yml").read_text())
-    entries = {name: entry for name, entry in catalog.items() if not name.startswith("_")}
-    modes = {k: v.get("copy_mode") for k, v in entries.items() if v["type"] == "MemoryDataset"}
-    assert modes["{in_memory}"] == "assign"
+def test_the_catalog_copies_nothing_between_nodes(catalog):
+    modes = {k: v.get("copy_mode") for k, v in catalog.items() if v["type"] == "MemoryDataset"}
+    assert modes["{pipeline}.{thing}"] == "assign"
     assert set(modes.values()) == {"assign"}
+
+
+@pytest.mark.parametrize("name", MODELS)
+def test_no_node_changes_its_inputs_or_opens_a_file(name, project):
+    def checked(node, inputs):
+        before, opened, io_open = digest(inputs), [], io.open
+        with patch(
+            "io.open", side_effect=lambda file, *a, **k: opened.append(file) or open(file, *a, **k)
+        ):
+            outputs = node.run(inputs)
+        assert digest(inputs) == before, node.name
+        assert not [file for file in opened if str(file).endswith((".txt", ".h5ad", ".npz"))]
+        return outputs
+
+    assert f"{name}.report" in run_and_predict(name, plain_cells(), runner=checked)
+
+
+def digest(value):
+    if isinstance(value, dict):
+        return {key: digest(part) for key, part in value.items()}
+    if isinstance(value, AnnData):
+        slots = [
+            value.obs,
+            value.var,
+            *map(dict, (value.uns, value.obsm, value.obsp, value.layers)),
+        ]
+        return list(map(digest, slots))
+    if sparse.issparse(value):
+        return digest(value.toarray())
+    if isinstance(value, pd.DataFrame):
+        return value.to_csv()
+    return digest(vars(value)) if is_dataclass(value) else joblib.hash(value)

@@ -13,13 +13,13 @@ from click.testing import CliRunner
 import cellweave
 from cellweave import HVAE, VELOVI, SimCLR
 from cellweave.cli import cli
-from cellweave.datasets.results import _not_a_formula
-from cellweave.errors import InputError
-from cellweave.hooks.mlflow_store import latest_run
+from cellweave.core.errors import InputError
+from cellweave.io.checkpoint import Checkpoint
 from cellweave.methods.hvae import model as hvae
 from cellweave.methods.preprocess import report
-from cellweave.project import tracking_uri
-from cellweave.training.checkpoint import Checkpoint
+from cellweave.shell.datasets.results import _not_a_formula
+from cellweave.shell.mlflow_store import latest_run
+from cellweave.shell.project import tracking_uri
 
 
 def test_supervised_does_not_learn_from_the_cells_set_aside(run, output, tracker):
@@ -109,7 +109,7 @@ def test_no_batch_key_is_one_batch(small, kind):
 
 def test_velovi_adopts_cells_with_moments(small):
     cells = ad.AnnData(small.X, layers={"Ms": small.X, "Mu": small.X * 2})
-    assert len(VELOVI(VELOVI.adopt(cells)).genes) == 150
+    assert len(VELOVI(VELOVI.setup_preprocessed(cells)).genes) == 150
 
 
 def test_only_what_a_spreadsheet_would_run_is_guarded():

@@ -10,11 +10,11 @@ from scipy import sparse
 
 import cellweave
 from cellweave import HVAE, limits
-from cellweave.errors import InputError
-from cellweave.inputs.counts import find_counts
-from cellweave.inputs.large import streamed
-from cellweave.inputs.large.stored import set_aside
-from cellweave.inputs.large.streamed import StreamedCounts, columns_of
+from cellweave.core.errors import InputError
+from cellweave.data.counts import find_counts
+from cellweave.data.large import streamed
+from cellweave.data.large.stored import set_aside
+from cellweave.data.large.streamed import StreamedCounts, columns_of
 from cellweave.methods.splicing import differential_sums
 from cellweave.methods.splicing.simulation import simulate_splicing
 

@@ -1,4 +1,4 @@
-"""A card's results against the CPU's. The models' own test_gpu.py files cover the rest."""
+"""A GPU's results against the CPU's. The models' own test_gpu.py files cover the rest."""
 
 import numpy as np
 import pytest
@@ -12,14 +12,14 @@ from cellweave.methods.velocity.simulation import simulate_velocity
 from cellweave.nn.mixture import Gaussian
 from cellweave.training import stepping
 from cellweave.training.device import seeded
-from cellweave.training.feeds import Feed, ResidentFeed
 from cellweave.training.graphs import Recorder
+from cellweave.training.loaders import Loader, ResidentLoader
 from cellweave.training.stepping import GraphStepper
 from tests.training.variants import VARIANTS, loss_and_gradients, small_plan
 
 pytestmark = [
     pytest.mark.gpu,
-    pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card"),
+    pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU"),
 ]
 
 CPU, CARD = torch.device("cpu"), torch.device("cuda:0")
@@ -27,37 +27,37 @@ CPU, CARD = torch.device("cpu"), torch.device("cuda:0")
 NOISES = "dropout dropout_rate input_dropout input_noise hidden_share mmd_weight".split()
 
 
-@pytest.mark.parametrize("feed", [Feed, ResidentFeed])
+@pytest.mark.parametrize("loader", [Loader, ResidentLoader])
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_the_loss_and_gradients_are_the_cpus(variant, feed, monkeypatch):
+def test_the_loss_and_gradients_are_the_cpus(variant, loader, monkeypatch):
     monkeypatch.setattr(Gaussian, "sample", lambda self: self.mean)
     monkeypatch.setattr(torch.distributions.Dirichlet, "rsample", lambda self: self.mean)
     here, there = (small_plan(variant, d, **dict.fromkeys(NOISES, 0)) for d in (CPU, CARD))
     expected = loss_and_gradients(here.module, here.objective, np.arange(40))
-    found = loss_and_gradients(there.module, feed(there.objective), np.arange(40))
+    found = loss_and_gradients(there.module, loader(there.objective), np.arange(40))
     torch.testing.assert_close(found, expected, rtol=2e-3, atol=1e-3, check_device=False)
 
 
-def course(variant, feed, recorder=Recorder):
+def course(variant, loader, recorder=Recorder):
     plan = small_plan(variant, CARD, max_steps=100)
-    stepper = GraphStepper(plan.optimiser, feed(plan.objective), recorder(CARD))
+    stepper = GraphStepper(plan.optimiser, loader(plan.objective), recorder(CARD))
     with seeded(0, CARD):
         terms = [stepper(np.arange(16) + 4 * n, 2 * n, 0.1 / (1 + n)) for n in range(12)]
     return terms, stepper
 
 
-@pytest.mark.parametrize("feed", [Feed, ResidentFeed])
+@pytest.mark.parametrize("loader", [Loader, ResidentLoader])
 @pytest.mark.parametrize("variant", VARIANTS)
-def test_graphs_give_the_eager_steps(variant, feed, monkeypatch):
-    found, stepper = course(variant, feed)
+def test_graphs_give_the_eager_steps(variant, loader, monkeypatch):
+    found, stepper = course(variant, loader)
     assert stepper.graphs
     monkeypatch.setattr(stepping, "_MOST_GRAPHS", 0)
-    torch.testing.assert_close(found, course(variant, feed)[0], rtol=2e-3, atol=1e-3)
+    torch.testing.assert_close(found, course(variant, loader)[0], rtol=2e-3, atol=1e-3)
 
 
 @pytest.mark.parametrize("name", MODELS)
 def test_a_step_does_not_make_the_host_wait(name):
-    _, stepper = course(name, ResidentFeed)
+    _, stepper = course(name, ResidentLoader)
     torch.cuda.set_sync_debug_mode("error")
     try:
         # One shape that is recorded, and one that is new.
@@ -83,7 +83,7 @@ def test_planted_velocity_is_recovered_and_is_the_cpus(tmp_path):
 
 @pytest.mark.parametrize("free_bytes", [0, 1e9], ids=["prefetched", "resident"])
 def test_planted_splicing_is_recovered_and_is_the_cpus(free_bytes, tmp_path, monkeypatch, caplog):
-    monkeypatch.setattr(stepping, "free_card_memory", lambda device: free_bytes)
+    monkeypatch.setattr(stepping, "free_gpu_memory", lambda device: free_bytes)
     adata = simulate_splicing(300, 150, effect=2)
     EDDISPLICE.setup_anndata(adata)
     model = EDDISPLICE(adata, max_steps=150)
@@ -97,13 +97,13 @@ def test_planted_splicing_is_recovered_and_is_the_cpus(free_bytes, tmp_path, mon
         np.testing.assert_allclose(method(model), method(on_cpu), rtol=1e-3, atol=1e-3)
 
 
-# Last, since a card that does not recover would fail the tests after it.
+# Last, since a GPU that does not recover would fail the tests after it.
 def test_training_goes_on_after_a_failed_recording(monkeypatch, caplog):
     class Broken(Recorder):
         def record(self, work):
             return super().record(lambda: work().cpu())
 
-    found, stepper = course("hvae", ResidentFeed, Broken)
+    found, stepper = course("hvae", ResidentLoader, Broken)
     assert not stepper.graphs and "without CUDA graphs" in caplog.text
     monkeypatch.setattr(stepping, "_MOST_GRAPHS", 0)
-    torch.testing.assert_close(found, course("hvae", ResidentFeed)[0], rtol=2e-3, atol=1e-3)
+    torch.testing.assert_close(found, course("hvae", ResidentLoader)[0], rtol=2e-3, atol=1e-3)

@@ -6,7 +6,7 @@ import pytest
 import torch
 from torch import nn
 
-from cellweave.errors import DivergenceError, InputError
+from cellweave.core.errors import DivergenceError, InputError
 from cellweave.training.device import choose_device
 from cellweave.training.loop import Data, fit
 from cellweave.training.optimiser import Adam, Group

@@ -1,4 +1,4 @@
-"""What a card does in a step, as far as it can be shown without one."""
+"""What a GPU does in a step, as far as it can be shown without one."""
 
 import os
 import subprocess
@@ -13,14 +13,14 @@ from torch.utils._python_dispatch import TorchDispatchMode
 
 from benchmarks.gpu import MODELS, defaults, new_plan, plain, random_counts
 from cellweave import HVAE, SimCLR, resumable
-from cellweave.inputs.large.streamed import StreamedCounts
+from cellweave.data.large.streamed import StreamedCounts
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.methods.splicing.params import EDDISPLICEParams
 from cellweave.methods.supervised.params import SimCLRParams
 from cellweave.methods.velocity.params import VELOVIParams
-from cellweave.training import feeds, loop, resume, stepping
-from cellweave.training.feeds import Feed, ResidentFeed, bucket, choose_feed
+from cellweave.training import loaders, loop, resume, stepping
+from cellweave.training.loaders import Loader, ResidentLoader, bucket, choose_loader
 from cellweave.training.objective import StagedObjective
 from cellweave.training.stepping import GraphStepper, Stepper
 from tests.training.taping import TapeRecorder, aten, require_recordable, tensors_in
@@ -37,14 +37,14 @@ NO_META_KERNEL = {
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_padded_minibatches_give_the_plain_loss_and_gradients(variant, monkeypatch):
-    monkeypatch.setattr(feeds, "_CHUNK_BYTES", 2000)
+    monkeypatch.setattr(loaders, "_CHUNK_BYTES", 2000)
     # Padding changes which random number falls to which pair.
     quiet = {"hidden_share": 0, "dropout_rate": 0} if variant.startswith("splice") else {}
     plan = small_plan(variant, CPU, **quiet)
     cells = np.array([*range(60, 20, -1), 3, 3])
     expected = loss_and_gradients(plan.module, plan.objective, cells)
-    for feed in (Feed, ResidentFeed):
-        found = loss_and_gradients(plan.module, feed(plan.objective), cells)
+    for loader in (Loader, ResidentLoader):
+        found = loss_and_gradients(plan.module, loader(plan.objective), cells)
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=2e-5)
 
 
@@ -56,23 +56,23 @@ def test_cells_without_counts_stay_finite_beside_padding(name, n_filled, monkeyp
     monkeypatch.setattr("benchmarks.gpu.random_counts", lambda *size: counts)
     plan = new_plan(name, 40, CPU, 30, hidden_share=0, half_weight_reads=0)
     expected = loss_and_gradients(plan.module, plan.objective, np.arange(10, 30))
-    for feed in (Feed, ResidentFeed):
-        found = loss_and_gradients(plan.module, feed(plan.objective), np.arange(10, 30))
+    for loader in (Loader, ResidentLoader):
+        found = loss_and_gradients(plan.module, loader(plan.objective), np.arange(10, 30))
         torch.testing.assert_close(found, expected, rtol=1e-4, atol=2e-5)
 
 
 @pytest.mark.parametrize("name", ["hvae", "supervised", "splice_vae"])
 def test_counts_on_disk_are_fed_as_those_in_memory(name, monkeypatch):
-    def fed(feed):
+    def fed(loader):
         plan = small_plan(name, CPU)
-        return loss_and_gradients(plan.module, feed(plan.objective), np.arange(50, 20, -1))
+        return loss_and_gradients(plan.module, loader(plan.objective), np.arange(50, 20, -1))
 
-    expected = fed(Feed)
+    expected = fed(Loader)
     monkeypatch.setattr(
         "benchmarks.gpu.random_counts", lambda *size: StreamedCounts.of([random_counts(*size)])
     )
-    for feed in (Feed, ResidentFeed):
-        torch.testing.assert_close(fed(feed), expected)
+    for loader in (Loader, ResidentLoader):
+        torch.testing.assert_close(fed(loader), expected)
 
 
 class AllOnTheDevice(TorchDispatchMode):
@@ -94,24 +94,24 @@ class Watcher:
 def test_a_step_neither_reads_from_the_device_nor_copies_to_it(variant):
     """Meta tensors have no values, so any reading of one fails."""
     plan = small_plan(variant, META)
-    stepper = GraphStepper(plan.optimiser, Feed(plan.objective), Watcher())
+    stepper = GraphStepper(plan.optimiser, Loader(plan.objective), Watcher())
     assert stepper(np.arange(20), 1, 1.0).shape == (len(stepper.names),)
 
 
 @pytest.mark.parametrize("variant", VARIANTS)
 def test_a_replay_follows_new_cells_factors_and_rates(variant, monkeypatch):
-    def course(feed, warm_up):
+    def progress(loader, warm_up):
         monkeypatch.setattr(stepping, "_WARM_UP_STEPS", warm_up)
         plan, recorder = small_plan(variant, CPU), TapeRecorder()
-        stepper = GraphStepper(plan.optimiser, feed(plan.objective), recorder)
+        stepper = GraphStepper(plan.optimiser, loader(plan.objective), recorder)
         torch.manual_seed(0)
         terms = [stepper(np.arange(16) + 9 * n, 1 + 4 * n, 1 / (1 + n)) for n in range(4)]
         return (terms, plan.module.state_dict(), plan.optimiser.tensors()), recorder.replays
 
-    monkeypatch.setattr(feeds, "bucket", lambda n_entries: 1024)
-    expected, _ = course(Feed, np.inf)
-    for feed in (Feed, ResidentFeed):
-        found, replays = course(feed, 1)
+    monkeypatch.setattr(loaders, "bucket", lambda n_entries: 1024)
+    expected, _ = progress(Loader, np.inf)
+    for loader in (Loader, ResidentLoader):
+        found, replays = progress(loader, 1)
         assert replays == 3
         torch.testing.assert_close(found, expected, rtol=0, atol=0)
 
@@ -127,7 +127,7 @@ def test_the_benchmarks_steps_all_do_the_same(name):
     expected = losses(plain)
     for way in (
         lambda plan: Stepper(plan.optimiser, plan.objective),
-        lambda plan: GraphStepper(plan.optimiser, Feed(plan.objective), TapeRecorder()),
+        lambda plan: GraphStepper(plan.optimiser, Loader(plan.objective), TapeRecorder()),
     ):
         torch.testing.assert_close(losses(way), expected, rtol=1e-3, atol=0)
 
@@ -136,7 +136,7 @@ def whole_fits(recorder, most_graphs=64):
     """With checks, the prior's move to clusters, new batches and the classifier's own fit."""
 
     def on_tape(module, optimiser, objective, seed):
-        return GraphStepper(optimiser, ResidentFeed(objective), recorder)
+        return GraphStepper(optimiser, ResidentLoader(objective), recorder)
 
     adata = simulate_batches(120, 40, n_types=3, n_batches=2)
     with pytest.MonkeyPatch.context() as patch:
@@ -190,14 +190,14 @@ def test_a_failed_recording_is_logged_and_costs_nothing(caplog):
 def test_data_stays_on_the_card_only_where_it_fits(monkeypatch):
     table = np.zeros((1000, 25), np.float32)
     objective = StagedObjective(CPU, 1000, lambda cells: [table[cells]], dict)
-    assert type(choose_feed(objective, 4 * table.nbytes)) is ResidentFeed
-    assert type(choose_feed(objective, 2 * table.nbytes)) is Feed
+    assert type(choose_loader(objective, 4 * table.nbytes)) is ResidentLoader
+    assert type(choose_loader(objective, 2 * table.nbytes)) is Loader
 
     def full(tensors):
         raise torch.OutOfMemoryError
 
     monkeypatch.setattr(torch, "cat", full)
-    assert type(choose_feed(objective, 4 * table.nbytes)) is Feed
+    assert type(choose_loader(objective, 4 * table.nbytes)) is Loader
 
 
 def test_buckets_are_few_and_little_larger():
@@ -229,5 +229,5 @@ def test_the_benchmark_runs_on_a_bare_host(project):
         text=True,
     )
     assert done.returncode == 0, done.stderr
-    assert "not a CUDA card" in done.stdout
+    assert "not a CUDA GPU" in done.stdout
     assert all(f"| {name} |" in done.stdout for name in MODELS)

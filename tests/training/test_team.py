@@ -7,13 +7,13 @@ from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
 from cellweave import EDDISPLICE, HVAE, VELOVI, SimCLR, on_devices
-from cellweave.errors import CellweaveError, InputError
+from cellweave.core.errors import CellweaveError, InputError
 from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
 from cellweave.nn.mixture import Gaussian
+from cellweave.training.distributed import world
 from cellweave.training.optimiser import Adam
-from cellweave.training.team import team
 
 # What the test's own process does by patching, for the worker to do as it starts.
 NO_NOISE = "from cellweave.nn.mixture import Gaussian; Gaussian.sample = lambda self: self.mean"
@@ -51,7 +51,7 @@ def test_two_ranks_give_one_processes_gradient(monkeypatch, tmp_path):
     monkeypatch.setattr(Adam, "step", recording)
     alone = first_gradients()
     with on_devices(2, "cpu"):
-        assert team.size == 2
+        assert world.size == 2
         together = first_gradients()
     assert len(alone) == 3
     for ours, expected in zip(together, alone, strict=True):
@@ -99,5 +99,5 @@ def test_a_worker_that_dies_as_it_starts_is_reported(monkeypatch, tmp_path):
 
 def test_more_cards_than_there_are_is_refused(monkeypatch):
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
-    with pytest.raises(InputError, match="needs CUDA cards 0 to 1"), on_devices(2):
+    with pytest.raises(InputError, match="needs CUDA GPUs 0 to 1"), on_devices(2):
         pass

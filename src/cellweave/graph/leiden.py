@@ -1,12 +1,16 @@
 """Leiden clusters on a neighbour graph. igraph is slow to import, so only this module does."""
 
 import random
+import threading
 from typing import Literal
 
 import igraph
 import leidenalg
 import numpy as np
 from scipy import sparse
+
+# igraph has one generator for all threads.
+_GENERATOR = threading.Lock()
 
 
 def leiden(
@@ -30,12 +34,14 @@ def leiden(
             seed=seed % 2**31,
         )
     else:
-        igraph.set_random_number_generator(random.Random(seed))
+        _GENERATOR.acquire()
         try:
+            igraph.set_random_number_generator(random.Random(seed))
             partition = graph.community_leiden(
                 "modularity", edges.data.tolist(), resolution, n_iterations=n_iterations or -1
             )
         finally:
             igraph.set_random_number_generator(random)
+            _GENERATOR.release()
     membership = np.array(partition.membership)
     return np.argsort(np.argsort(-np.bincount(membership), kind="stable"))[membership]

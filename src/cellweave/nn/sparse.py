@@ -41,7 +41,7 @@ class SparseCounts:
         """The rows that begin at ``firsts`` in a CSR matrix's arrays, as ``capacity`` entries."""
         slots, ends = torch.arange(capacity, device=values.device), lengths.cumsum(0)
         is_real = slots < ends[-1]
-        # Padding is spread out, since a card's additions to one place must take turns.
+        # Padding is spread out, since a GPU's additions to one place must take turns.
         rows = torch.where(is_real, torch.searchsorted(ends, slots, right=True), slots % len(ends))
         places = (slots + (firsts + lengths - ends).index_select(0, rows)) % len(values)
         values = values.index_select(0, places) * is_real

@@ -1,16 +1,20 @@
 """Where tensors live, and the random and numeric state that training runs under."""
 
 import re
+import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
 import torch
 
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
+
+# torch has one default generator, so threads that seed it take turns.
+_GENERATOR = threading.RLock()
 
 
 def choose_device(name: str) -> torch.device:
-    """``auto`` takes a CUDA card, then Apple's MPS, then the CPU."""
+    """``auto`` takes a CUDA GPU, then Apple's MPS, then the CPU."""
     available = [f"cuda:{number}" for number in range(torch.cuda.device_count())]
     available += ["mps"] * torch.backends.mps.is_available() + ["cpu"]
     wanted = available[0] if name == "auto" else re.sub("^cuda$", "cuda:0", name.lower())
@@ -23,7 +27,7 @@ def device_name(device: torch.device) -> str:
     return torch.cuda.get_device_name(device) if device.type == "cuda" else device.type
 
 
-def free_card_memory(device: torch.device) -> int:
+def free_gpu_memory(device: torch.device) -> int:
     """Bytes, with those that torch holds and does not use."""
     cached = torch.cuda.memory_reserved(device) - torch.cuda.memory_allocated(device)
     return torch.cuda.mem_get_info(device)[0] + cached
@@ -33,7 +37,7 @@ def free_card_memory(device: torch.device) -> int:
 def seeded(seed: int, device: torch.device) -> Iterator[None]:
     """Draw from ``seed`` inside the block, and leave the caller's random state as it was."""
     accelerators = [] if device.type == "cpu" else [device]
-    with torch.random.fork_rng(accelerators, device_type=device.type):
+    with _GENERATOR, torch.random.fork_rng(accelerators, device_type=device.type):
         torch.default_generator.manual_seed(seed)
         if accelerators:
             torch.manual_seed(seed)

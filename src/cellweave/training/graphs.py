@@ -1,4 +1,4 @@
-"""Recording work on a card as CUDA graphs."""
+"""Recording work on a GPU as CUDA graphs."""
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
@@ -23,8 +23,8 @@ class Recorder:
 
     def record(self, work: Work) -> Work:
         """A function that does the work. Recording alone computes nothing."""
-        graph, card = torch.cuda.CUDAGraph(), self._stream.device.index
-        generator = torch.cuda.default_generators[card]
+        graph, gpu = torch.cuda.CUDAGraph(), self._stream.device.index
+        generator = torch.cuda.default_generators[gpu]
         before = generator.clone_state()
         try:
             # The rules of recording are not to bind the program's other threads.

@@ -10,17 +10,17 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cellweave.errors import DivergenceError
+from cellweave.core.errors import DivergenceError
 from cellweave.training.device import random_state, seeded
+from cellweave.training.distributed import from_leader, world
 from cellweave.training.objective import Objective
 from cellweave.training.optimiser import Adam
-from cellweave.training.progress import Progress
+from cellweave.training.progress import ProgressBar
 from cellweave.training.resume import StateFile
 from cellweave.training.schedule import Schedule
 from cellweave.training.sharding import follow_leader
-from cellweave.training.state import Course, TrainingState
+from cellweave.training.state import TrainingProgress, TrainingState
 from cellweave.training.stepping import choose_stepper
-from cellweave.training.team import from_leader, team
 
 
 @dataclass(frozen=True)
@@ -40,7 +40,7 @@ class Outcome:
     best_step: int
     seconds: float
     cells_per_second: float
-    # The most that tensors took on a CUDA card.
+    # The most that tensors took on a CUDA GPU.
     peak_card_memory_mb: float | None = None
 
 
@@ -62,61 +62,65 @@ def fit(
     Loss values are read only at checks, since each reading makes the host wait for a GPU.
     """
     started, device = time.perf_counter(), next(module.parameters()).device
-    if on_card := device.type == "cuda":
+    if on_gpu := device.type == "cuda":
         torch.cuda.reset_peak_memory_stats(device)
     state = TrainingState(module, optimiser, schedule)
     start = [*module.state_dict().values(), random_state(device), data.rng.bit_generator.state]
-    file = StateFile([start, team.size, schedule, data.held_out, data.causes])
+    file = StateFile([start, world.size, schedule, data.held_out, data.causes])
     # Read before any step is skipped, so that it is the same in a resumed fit.
     seed = data.rng.bit_generator.state["state"]["state"]
     stepper = choose_stepper(module, optimiser, objective, seed)
     if saved := from_leader(file.read()):
         state.restore(saved)
-        _skip_to(state.course, data)
-    course, started = state.course, started - state.course.seconds
+        _skip_to(state.progress, data)
+    progress, started = state.progress, started - state.progress.seconds
     module.zero_grad()
-    with closing(Progress(schedule.steps)) as progress, closing(state):
+    with closing(ProgressBar(schedule.steps)) as bar, closing(state):
         module.train()
-        while not course.is_over:
+        while not progress.is_over:
             cells, before = next(data.minibatches), data.rng.bit_generator.state
-            state.recent.append(stepper(cells, course.step, schedule.rate_factor(course.step)))
+            state.recent.append(stepper(cells, progress.step, schedule.rate_factor(progress.step)))
             if data.rng.bit_generator.state != before:
-                course.draws[str(course.step)] = data.rng.bit_generator.state
-            course.step += 1
-            course.cells_seen += len(cells)
-            if course.step % schedule.check_every == 0 or course.step == schedule.steps:
+                progress.draws[str(progress.step)] = data.rng.bit_generator.state
+            progress.step += 1
+            progress.cells_seen += len(cells)
+            if progress.step % schedule.check_every == 0 or progress.step == schedule.steps:
                 row: dict[str, float] = {}
-                if team.rank == 0:
-                    row |= _means("train", stepper.names, state.recent, course.step, schedule)
-                    row |= _validate(module, objective, data.held_out, course.step, schedule)
+                if world.rank == 0:
+                    row |= _means("train", stepper.names, state.recent, progress.step, schedule)
+                    row |= _validate(module, objective, data.held_out, progress.step, schedule)
                 follow_leader(module)
                 loss = _judge(state, from_leader(row), schedule)
-                progress.show(course.step, f"loss {loss:.4g}")
-            course.seconds = time.perf_counter() - started
-            file.save(state.to_checkpoint, is_last=course.is_over)
-    speed = course.cells_seen / course.seconds
-    peak = torch.cuda.max_memory_allocated(device) / 1e6 if on_card else None
-    return Outcome(course.history, course.step, course.best_step, course.seconds, speed, peak)
+                bar.show(progress.step, f"loss {loss:.4g}")
+            progress.seconds = time.perf_counter() - started
+            file.save(state.to_checkpoint, is_last=progress.is_over)
+    speed = progress.cells_seen / progress.seconds
+    peak = torch.cuda.max_memory_allocated(device) / 1e6 if on_gpu else None
+    return Outcome(
+        progress.history, progress.step, progress.best_step, progress.seconds, speed, peak
+    )
 
 
-def _skip_to(course: Course, data: Data) -> None:
-    for step in range(course.step):
+def _skip_to(progress: TrainingProgress, data: Data) -> None:
+    for step in range(progress.step):
         next(data.minibatches)
-        if str(step) in course.draws:
-            data.rng.bit_generator.state = course.draws[str(step)]
+        if str(step) in progress.draws:
+            data.rng.bit_generator.state = progress.draws[str(step)]
 
 
 def _judge(state: TrainingState, row: dict[str, float], schedule: Schedule) -> float:
     """Record a check, decide whether to go on, and give the loss that is watched."""
-    course, loss = state.course, row.get("validation_loss", row["train_loss"])
-    is_settled = course.step >= schedule.settled_at
-    epoch = course.step / schedule.steps_per_epoch
-    course.history.append({"step": course.step, "epoch": epoch, **row})
+    progress, loss = state.progress, row.get("validation_loss", row["train_loss"])
+    is_settled = progress.step >= schedule.settled_at
+    epoch = progress.step / schedule.steps_per_epoch
+    progress.history.append({"step": progress.step, "epoch": epoch, **row})
     state.recent = []
     state.offer(row.get("validation_loss") if is_settled else None)
     if schedule.plateau and is_settled:
         schedule.plateau.see(loss)
-    course.is_over = course.step == schedule.steps or course.checks_since_best >= schedule.patience
+    progress.is_over = (
+        progress.step == schedule.steps or progress.checks_since_best >= schedule.patience
+    )
     return loss
 
 

@@ -5,7 +5,7 @@ from itertools import chain, count, islice
 
 import numpy as np
 
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 
 MAX_HELD_OUT = 1024
 _ANCHOR_SHARE = 0.7

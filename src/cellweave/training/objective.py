@@ -25,7 +25,7 @@ class Objective(Protocol):
 class StagedObjective:
     """An objective whose work on the host is apart from its work on tensors.
 
-    A card records ``assemble`` and ``loss`` once and replays them. So they must not read a
+    A GPU records ``assemble`` and ``loss`` once and replays them. So they must not read a
     tensor's value or copy from the host, and all that differs between steps is an argument.
     """
 

@@ -12,7 +12,7 @@ import torch
 from torch import nn
 from torch.optim.adam import adam
 
-from cellweave.limits import require_memory
+from cellweave.core.limits import require_memory
 
 # Gradients, two moments, the best weights, and the state while it is being saved.
 _COPIES = 12

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from cellweave.errors import InputError, listing
+from cellweave.core.errors import InputError, listing
 
 # These set how Lightning reports, and change no result.
 _DISPLAY = {"enable_progress_bar", "enable_model_summary"}
@@ -35,12 +35,12 @@ def training_arguments(
         if name not in _DISPLAY and (value is not None or name not in order)
     }
     device = options.pop("device", options.pop("accelerator", "auto"))
-    device, cards = "cuda" if device == "gpu" else device, options.pop("devices", "auto")
-    if isinstance(cards, list) and len(cards) == 1:
-        device = f"cuda:{cards[0]}"
-    elif cards not in ("auto", 1):
+    device, GPUs = "cuda" if device == "gpu" else device, options.pop("devices", "auto")
+    if isinstance(GPUs, list) and len(GPUs) == 1:
+        device = f"cuda:{GPUs[0]}"
+    elif GPUs not in ("auto", 1):
         raise InputError(
-            f"For devices={cards!r}, train inside: with cellweave.on_devices(<number>)."
+            f"For devices={GPUs!r}, train inside: with cellweave.on_devices(<number>)."
         )
     if (parts := options.pop("external_indexing", None)) is None:
         return device, None, options

@@ -1,10 +1,10 @@
-"""Progress of long work: a bar on a terminal, and plain lines in a log."""
+"""ProgressBar of long work: a bar on a terminal, and plain lines in a log."""
 
 import logging
 import sys
 import time
 
-from cellweave.training.team import team
+from cellweave.training.distributed import world
 
 logger = logging.getLogger(__name__)
 
@@ -14,11 +14,11 @@ _LOG_LINES = 5
 _QUIET_SECONDS = 3
 
 
-class Progress:
+class ProgressBar:
     def __init__(self, total: int) -> None:
         self._total = total
         self._logged, self._logged_at = 0, time.monotonic()
-        self._on_terminal = sys.stderr is not None and sys.stderr.isatty() and team.rank == 0
+        self._on_terminal = sys.stderr is not None and sys.stderr.isatty() and world.rank == 0
 
     def show(self, done: int, status: str) -> None:
         text = f"step {done:,} of {self._total:,}, {status}"
@@ -27,7 +27,7 @@ class Progress:
             print(f"\r[{bar:<{_BAR_WIDTH}}] {text}  ", end="", file=sys.stderr, flush=True)
             return
         part, now = _LOG_LINES * done // self._total, time.monotonic()
-        if team.rank == 0 and part > self._logged and now > self._logged_at + _QUIET_SECONDS:
+        if world.rank == 0 and part > self._logged and now > self._logged_at + _QUIET_SECONDS:
             self._logged, self._logged_at = part, now
             logger.info("Training: %s", text)
 

@@ -6,7 +6,6 @@ import math
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
-from contextvars import ContextVar
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -14,9 +13,9 @@ from typing import Any
 import numpy as np
 from scipy import sparse
 
-from cellweave.atomic import replacing
-from cellweave.errors import InputError
-from cellweave.training.checkpoint import Checkpoint
+from cellweave.core.errors import InputError
+from cellweave.io.atomic import replacing
+from cellweave.io.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
 
@@ -35,7 +34,8 @@ class _Folder:
     has_said_so: bool = False
 
 
-_folder: ContextVar[_Folder | None] = ContextVar("training state", default=None)
+# The innermost is in use, in every thread.
+_folders: list[_Folder] = []
 
 
 @contextmanager
@@ -45,11 +45,11 @@ def resumable(folder: str | Path) -> Iterator[None]:
     The state is deleted once the block ends without an error, so save the results inside it.
     """
     path = Path(folder)
-    token = _folder.set(_Folder(path, set(path.glob(f"[!.]*{_SUFFIX}"))))
+    _folders.append(_Folder(path, set(path.glob(f"[!.]*{_SUFFIX}"))))
     try:
         yield
     finally:
-        _folder.reset(token)
+        _folders.pop()
     for state in path.glob(f"*{_SUFFIX}"):
         state.unlink()
     with suppress(OSError):
@@ -60,7 +60,7 @@ class StateFile:
     """One fit's state, named by a digest of its ``causes``: all that decides its result."""
 
     def __init__(self, causes: object) -> None:
-        self._folder = _folder.get()
+        self._folder = _folders[-1] if _folders else None
         self._due = math.inf
         if self._folder is not None:
             digest = hashlib.sha256()
@@ -81,7 +81,7 @@ class StateFile:
             # Otherwise this run has made the very same fit before.
             if self._path in self._folder.unclaimed:
                 self._folder.unclaimed.remove(self._path)
-                logger.info("Resuming at step %s.", f"{saved.metadata['course']['step']:,}")
+                logger.info("Resuming at step %s.", f"{saved.metadata['progress']['step']:,}")
             return saved
         if self._folder.unclaimed and not self._folder.has_said_so:
             logger.info("The input or parameters have changed, so training starts afresh.")

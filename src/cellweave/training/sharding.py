@@ -1,12 +1,12 @@
-"""One minibatch split among the processes of a team, with torch's DDP averaging the gradients."""
+"""One minibatch split among the processes of a world, with torch's DDP averaging the gradients."""
 
 import numpy as np
 import torch
 from torch import distributed, nn
 from torch.nn.parallel import DistributedDataParallel
 
+from cellweave.training.distributed import world
 from cellweave.training.objective import Objective, Terms
-from cellweave.training.team import team
 
 # Some losses compare cells, so smaller shares are not worth having.
 _LEAST_CELLS = 4
@@ -19,17 +19,17 @@ class _Share(nn.Module):
 
     def forward(self, cells: np.ndarray, step: int) -> Terms:
         # Seeding each step gives each rank noise of its own, and spares saving its generator.
-        torch.manual_seed(self._seed + step * team.size + team.rank)
-        if len(cells) < _LEAST_CELLS * team.size:
+        torch.manual_seed(self._seed + step * world.size + world.rank)
+        if len(cells) < _LEAST_CELLS * world.size:
             return self._objective(cells, step)
-        own = cells[team.rank :: team.size]
+        own = cells[world.rank :: world.size]
         terms = self._objective(own, step)
-        return terms | {"loss": terms["loss"] * (len(own) * team.size / len(cells))}
+        return terms | {"loss": terms["loss"] * (len(own) * world.size / len(cells))}
 
 
 def sharded(module: nn.Module, objective: Objective, seed: int) -> Objective:
     """The minibatch keeps its size, so a loss that is a mean over cells keeps its gradient."""
-    if team.size == 1:
+    if world.size == 1:
         return objective
     return DistributedDataParallel(
         _Share(module, objective, seed % 2**62),
@@ -39,5 +39,5 @@ def sharded(module: nn.Module, objective: Objective, seed: int) -> Objective:
 
 def follow_leader(module: nn.Module) -> None:
     """Weights that an objective sets by itself may differ between unlike machines."""
-    for weights in module.parameters() if team.size > 1 else ():
+    for weights in module.parameters() if world.size > 1 else ():
         distributed.broadcast(weights.data, 0)

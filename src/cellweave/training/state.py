@@ -7,14 +7,14 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from cellweave.training.checkpoint import Checkpoint
+from cellweave.io.checkpoint import Checkpoint
 from cellweave.training.device import random_state, set_random_state
 from cellweave.training.optimiser import Adam
 from cellweave.training.schedule import Schedule
 
 
 @dataclass
-class Course:
+class TrainingProgress:
     """How far training has come."""
 
     step: int = 0
@@ -33,21 +33,21 @@ class TrainingState:
     def __init__(self, module: nn.Module, optimiser: Adam, schedule: Schedule) -> None:
         self._module, self._optimiser, self._schedule = module, optimiser, schedule
         self._device = next(module.parameters()).device
-        self.course = Course()
+        self.progress = TrainingProgress()
         # The loss terms of each step since the last check.
         self.recent: list[Tensor] = []
         self._keep()
 
     def offer(self, loss: float | None) -> None:
         """Keep the weights if their held-out loss is the lowest, or there is no such loss."""
-        course = self.course
+        progress = self.progress
         finite = all(weights.isfinite().all() for weights in self._module.parameters())
-        if finite and (loss is None or loss < course.best_loss):
-            course.best_loss = math.inf if loss is None else loss
-            course.checks_since_best = 0
+        if finite and (loss is None or loss < progress.best_loss):
+            progress.best_loss = math.inf if loss is None else loss
+            progress.checks_since_best = 0
         else:
-            course.checks_since_best += 1
-        if finite and not (self._schedule.keep_best and course.checks_since_best):
+            progress.checks_since_best += 1
+        if finite and not (self._schedule.keep_best and progress.checks_since_best):
             self._keep()
 
     def close(self) -> None:
@@ -62,7 +62,7 @@ class TrainingState:
         return Checkpoint(
             "training state",
             {name: tensor.cpu().numpy() for name, tensor in tensors.items()},
-            {"course": vars(self.course), "plateau": plateau and vars(plateau)},
+            {"progress": vars(self.progress), "plateau": plateau and vars(plateau)},
         )
 
     def restore(self, saved: Checkpoint) -> None:
@@ -70,7 +70,7 @@ class TrainingState:
             tensor.copy_(torch.tensor(saved.tensors[name]))
         set_random_state(self._device, torch.tensor(saved.tensors["random"]))
         self.recent = list(torch.tensor(saved.tensors.get("recent", [])).to(self._device))
-        self.course = Course(**saved.metadata["course"])
+        self.progress = TrainingProgress(**saved.metadata["progress"])
         if self._schedule.plateau:
             vars(self._schedule.plateau).update(saved.metadata["plateau"])
 
@@ -84,4 +84,4 @@ class TrainingState:
 
     def _keep(self) -> None:
         self._best = {name: value.clone() for name, value in self._module.state_dict().items()}
-        self.course.best_step = self.course.step
+        self.progress.best_step = self.progress.step

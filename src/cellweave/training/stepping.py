@@ -7,13 +7,13 @@ import numpy as np
 import torch
 from torch import Tensor, nn
 
-from cellweave.training.device import free_card_memory
-from cellweave.training.feeds import Feed, choose_feed
+from cellweave.training.device import free_gpu_memory
+from cellweave.training.distributed import world
 from cellweave.training.graphs import Recorder, Work
+from cellweave.training.loaders import Loader, choose_loader
 from cellweave.training.objective import Objective, StagedObjective, Terms
 from cellweave.training.optimiser import Adam
 from cellweave.training.sharding import sharded
-from cellweave.training.team import team
 
 logger = logging.getLogger(__name__)
 
@@ -43,29 +43,29 @@ class GraphStepper(Stepper):
     A shape's first steps are the warm-up. They are real steps, so nothing has to be undone.
     """
 
-    def __init__(self, optimiser: Adam, feed: Feed, recorder: Recorder) -> None:
-        super().__init__(optimiser, feed)
-        self.feed, self._recorder = feed, recorder
+    def __init__(self, optimiser: Adam, loader: Loader, recorder: Recorder) -> None:
+        super().__init__(optimiser, loader)
+        self.loader, self._recorder = loader, recorder
         # By shape: the tensors that a graph reads, and its replay.
         self.graphs: dict[tuple[int, int], tuple[list[Tensor], Work]] = {}
         self._taken: Counter[tuple[int, int]] = Counter()
         self._can_record = True
 
     def __call__(self, cells: np.ndarray, step: int, rate_factor: float) -> Tensor:
-        feed, objective = self.feed, self.feed.objective
+        loader, objective = self.loader, self.loader.objective
         objective.prepare(step)
-        arrays, capacity = feed.request(cells)
+        arrays, capacity = loader.request(cells)
         arrays = [np.array([rate_factor, *objective.factors(step)], np.float32), *arrays]
         if (shape := (len(cells), capacity)) in self.graphs:
             inputs, replay = self.graphs[shape]
             for array, tensor in zip(arrays, inputs, strict=True):
-                feed.upload(array, tensor)
+                loader.upload(array, tensor)
             return replay().clone()
-        inputs = [feed.upload(array) for array in arrays]
+        inputs = [loader.upload(array) for array in arrays]
 
         def work() -> Tensor:
             rate, *factors = inputs[0]
-            minibatch = feed.collect(inputs[1:], capacity)
+            minibatch = loader.collect(inputs[1:], capacity)
             return self._descend(objective.loss(*minibatch, *factors), rate)
 
         self._taken[shape] += 1
@@ -89,7 +89,7 @@ class GraphStepper(Stepper):
 
 def choose_stepper(module: nn.Module, optimiser: Adam, objective: Objective, seed: int) -> Stepper:
     if isinstance(objective, StagedObjective) and (device := objective.device).type == "cuda":
-        objective = choose_feed(objective, free_card_memory(device))
-        if team.size == 1:
+        objective = choose_loader(objective, free_gpu_memory(device))
+        if world.size == 1:
             return GraphStepper(optimiser, objective, Recorder(device))
     return Stepper(optimiser, sharded(module, objective, seed))

@@ -3,7 +3,7 @@ import pytest
 from sklearn.metrics import adjusted_rand_score, roc_auc_score
 
 from cellweave import HVAE
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 from cellweave.graph.neighbours import nearest_neighbours
 from cellweave.methods.cleanup import cleaning, report
 from cellweave.methods.cleanup.cleaning import clean

@@ -3,7 +3,7 @@ import pytest
 from sklearn.neighbors import KNeighborsClassifier
 
 from cellweave import HVAE
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 from cellweave.methods.hvae import query_report
 from cellweave.methods.hvae.scores import batch_mixing
 from cellweave.methods.hvae.simulation import simulate_batches

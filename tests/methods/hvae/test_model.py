@@ -8,7 +8,7 @@ import torch
 from safetensors.numpy import save_file
 
 from cellweave import HVAE
-from cellweave.errors import DivergenceError, InputError
+from cellweave.core.errors import DivergenceError, InputError
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.training import checkpoint

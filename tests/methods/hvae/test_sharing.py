@@ -37,8 +37,8 @@ def test_the_effect_is_recovered_from_shared_states_and_not_from_lone_ones(seed)
     assert sharing.is_shared[types < 2].mean() > 0.9
     assert not sharing.is_shared[types >= 2].any()
     assert np.std(sharing.effects[1] - sharing.effects[0] - effect) < 0.35 * effect.std()
-    pulls = sharing.pulls()
-    assert not pulls.weights[pulls.leaders[types >= 2]].any()
+    mmd_weights = sharing.mmd_weights()
+    assert not mmd_weights.weights[mmd_weights.leaders[types >= 2]].any()
 
 
 @pytest.mark.parametrize("seed", range(3))

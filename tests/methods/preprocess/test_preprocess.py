@@ -4,10 +4,11 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
-from cellweave.errors import InputError
-from cellweave.inputs.genes import counts_of
-from cellweave.inputs.markers import MarkerPanel, read_markers
-from cellweave.inputs.record import batches_of, labels_of, notes_of, selected_genes
+from cellweave.core.errors import InputError
+from cellweave.data.genes import counts_of
+from cellweave.data.markers import MarkerPanel
+from cellweave.data.record import batches_of, labels_of, notes_of, selected_genes
+from cellweave.io.markers import read_markers
 from cellweave.methods.preprocess.cells import collect_cells, filter_cells, split_cells
 from cellweave.methods.preprocess.genes import select_genes
 from cellweave.methods.preprocess.params import PreprocessParams

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.metrics import r2_score
 
 from cellweave import EDDISPLICE
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 from cellweave.methods.splicing import evaluation
 from cellweave.methods.splicing.simulation import simulate_splicing
 
@@ -184,7 +184,7 @@ def test_a_saved_model_finds_its_junctions_by_name(cells, tmp_path):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 def test_a_model_trained_on_the_card_gives_the_same_psi_on_the_cpu(cells):
     EDDISPLICE.setup_anndata(cells, batch_key="sample")
     model = EDDISPLICE(cells)

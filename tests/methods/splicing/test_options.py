@@ -6,7 +6,7 @@ import torch
 from scipy.special import expit, softmax
 
 from cellweave import EDDISPLICE
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 from cellweave.methods.splicing import fitting
 from cellweave.methods.splicing.simulation import simulate_splicing
 

@@ -6,7 +6,7 @@ from scipy import sparse
 from sklearn.metrics import f1_score, roc_auc_score
 
 from cellweave import HVAE, SimCLR
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.methods.preprocess.cells import collect_cells
 from cellweave.methods.preprocess.params import PreprocessParams

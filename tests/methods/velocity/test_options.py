@@ -112,12 +112,12 @@ def test_the_published_loss_has_the_published_terms(cells):
     VELOVI.setup_anndata(cells)
     model = VELOVI(cells, 16, preset="published", penalty_scale=0.7)
     model.train(4, accelerator="cpu", plan_kwargs={"n_epochs_kl_warmup": 2})
-    t, warmth = (
+    t, annealed = (
         model.history.rename(columns=lambda n: n.removeprefix("train_")),
         np.r_[0, 0.5, 1, 1],
     )
-    expected = t["reconstruction"] + t["state_kl"] + warmth * t["latent_kl"]
-    np.testing.assert_allclose(t["loss"], expected + 0.7 * (1 - warmth) * t["switch"], rtol=1e-5)
+    expected = t["reconstruction"] + t["state_kl"] + annealed * t["latent_kl"]
+    np.testing.assert_allclose(t["loss"], expected + 0.7 * (1 - annealed) * t["switch"], rtol=1e-5)
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ import pytest
 from scipy import sparse
 
 from cellweave import VELOVI
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 from cellweave.methods.velocity.params import PreparationParams
 from cellweave.methods.velocity.preparation import prepare_like, recipe_of
 

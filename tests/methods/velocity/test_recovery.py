@@ -4,8 +4,8 @@ import pytest
 from scipy.special import softmax
 from scipy.stats import spearmanr
 
+from cellweave.data.record import RECORD
 from cellweave.graph.neighbours import find_neighbours
-from cellweave.inputs.record import RECORD
 from cellweave.methods.velocity.graph import VelocityGraph
 from cellweave.methods.velocity.params import VelocityParams
 from cellweave.methods.velocity.preparation import prepare

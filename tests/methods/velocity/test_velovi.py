@@ -8,7 +8,7 @@ import torch
 from torch.profiler import profile
 
 from cellweave import VELOVI
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 
 # scvi.external.VELOVI's arguments, in its order.
 _CELLS, _DRAWS = "adata indices gene_list", "batch_size return_mean return_numpy"
@@ -147,7 +147,7 @@ def test_only_the_linear_decoder_has_loadings(model, cells, train):
 
 
 @pytest.mark.gpu
-@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA card")
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU")
 @pytest.mark.parametrize("formulation", ["cellweave", "published"])
 def test_a_model_trained_on_the_card_gives_the_same_velocity_on_the_cpu(cells, formulation):
     VELOVI.setup_anndata(cells)

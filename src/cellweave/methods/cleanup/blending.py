@@ -8,9 +8,9 @@ import numpy as np
 import pandas as pd
 from scipy.stats import median_abs_deviation
 
-from cellweave.inputs.columns import rows_by_group
-from cellweave.inputs.genes import cells_per_gene
-from cellweave.inputs.large.streamed import Matrix, blockwise
+from cellweave.data.columns import rows_by_group
+from cellweave.data.genes import cells_per_gene
+from cellweave.data.large.streamed import Matrix, blockwise
 
 _GENES = 3000
 _MAIN_SHARE = 0.02

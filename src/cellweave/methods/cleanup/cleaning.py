@@ -7,13 +7,13 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
+from cellweave.data.columns import ONLY_BATCH, UNLABELLED, without_unknown
+from cellweave.data.large.streamed import Matrix
 from cellweave.graph.clusters import umap_weights
 from cellweave.graph.leiden import leiden
 from cellweave.graph.maps import MAP_NEIGHBOURS, extended_map, leaders, tsne_map
 from cellweave.graph.neighbours import Neighbours, find_neighbours
-from cellweave.inputs.columns import ONLY_BATCH, UNLABELLED, without_unknown
-from cellweave.inputs.large.streamed import Matrix
 from cellweave.methods.cleanup.blending import blendable
 from cellweave.methods.cleanup.confidence import (
     adaptive_confidence,

@@ -6,8 +6,8 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics.pairwise import euclidean_distances
 
+from cellweave.data.columns import rows_by_group
 from cellweave.graph.neighbours import find_neighbours
-from cellweave.inputs.columns import rows_by_group
 
 _MOST_VOTERS = 15_000
 _LEAST_VOTERS_PER_CLUSTER = 50
@@ -155,10 +155,10 @@ def _votes(
     seat[voters.cells] = np.arange(n_voters)
     votes = np.empty((3, len(points)))
     for cluster, rows in enumerate(rows_by_group(clusters)):
-        ballots = np.zeros((others.shape[1], 3), np.float32)
-        ballots[:n_voters, 0] = voters.weights * (clusters[voters.cells] == cluster)
-        ballots[:n_voters, 1] = voters.weights
-        ballots[n_voters:, 2] = 1
+        weights = np.zeros((others.shape[1], 3), np.float32)
+        weights[:n_voters, 0] = voters.weights * (clusters[voters.cells] == cluster)
+        weights[:n_voters, 1] = voters.weights
+        weights[n_voters:, 2] = 1
         for cells in np.array_split(rows, -(-len(rows) // _CHUNK_CELLS)):
             norms = np.square(points[cells]).sum(1, keepdims=True)
             partial = np.column_stack([points[cells], np.ones_like(norms)]) @ others
@@ -167,12 +167,12 @@ def _votes(
             # The margin lets identical cells reach each other despite rounding.
             margin = 30 * np.finfo(partial.dtype).eps * norms
             limit = (radii[cluster] ** 2 - norms + margin).astype(partial.dtype)
-            tally = (partial <= limit) @ ballots
+            tally = (partial <= limit) @ weights
             lonely = tally[:, 1] < _QUORUM * voters.weights.max()
             if most_growth > 1 and lonely.any():
                 rank = min(_QUORUM, n_voters - 1) - 1
                 needed = np.partition(partial[lonely, :n_voters], rank)[:, [rank]]
                 widest = limit[lonely] + (most_growth**2 - 1) * radii[cluster] ** 2
-                tally[lonely] = (partial[lonely] <= needed.clip(limit[lonely], widest)) @ ballots
+                tally[lonely] = (partial[lonely] <= needed.clip(limit[lonely], widest)) @ weights
             votes[:, cells] = tally.T
     return votes

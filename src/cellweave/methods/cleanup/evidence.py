@@ -12,7 +12,7 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.extmath import randomized_svd
 
-from cellweave.inputs.large.streamed import Matrix
+from cellweave.data.large.streamed import Matrix
 
 _MOST_CELLS = 200
 _MOST_GENES = 1200

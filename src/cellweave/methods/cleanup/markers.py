@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cellweave.inputs.contrasts import contrast_groups
-from cellweave.inputs.gene_identity import gene_symbols
-from cellweave.inputs.genes import counts_of, gene_names
+from cellweave.data.contrasts import contrast_groups
+from cellweave.data.gene_identity import gene_symbols
+from cellweave.data.genes import counts_of, gene_names
 
 MARKERS_PER_CLUSTER = 20
 COLUMNS = ["cluster", "gene", "symbol", "score", "detected", "detected_elsewhere"]

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from cellweave.options import Options, preset_name
+from cellweave.core.options import Options, preset_name
 
 Source = Literal["hvae", "supervised", "splice_vae", "hvae_predict", "supervised_predict"]
 

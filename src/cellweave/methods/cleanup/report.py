@@ -6,10 +6,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellweave.errors import listing
+from cellweave.core.errors import listing
+from cellweave.data.columns import UNLABELLED
+from cellweave.data.record import Arrays
 from cellweave.graph.maps import sample_rows
-from cellweave.inputs.columns import UNLABELLED
-from cellweave.inputs.record import Arrays
 from cellweave.methods.cleanup.splitting import LEAST_SPLIT
 from cellweave.report.figures import maps_by_group, maps_by_value, with_names
 from cellweave.report.page import Section

@@ -7,8 +7,8 @@ import numpy as np
 from scipy import sparse
 from scipy.sparse.csgraph import connected_components
 
+from cellweave.data.columns import rows_by_group
 from cellweave.graph.groups import separations
-from cellweave.inputs.columns import rows_by_group
 from cellweave.methods.cleanup.evidence import Evidence
 
 # Of the smaller group's edges. Groups that share fewer are not neighbours.

@@ -9,11 +9,11 @@ from typing import NamedTuple
 import numpy as np
 from scipy.optimize import nnls
 
+from cellweave.data.columns import rows_by_group
 from cellweave.graph.clusters import umap_weights
 from cellweave.graph.groups import separations, side_means
 from cellweave.graph.leiden import leiden
 from cellweave.graph.neighbours import find_neighbours, nearest_neighbours
-from cellweave.inputs.columns import rows_by_group
 from cellweave.methods.hvae.scores import NEIGHBOURS, batch_mixing
 from cellweave.methods.hvae.sharing import Join, Sharing, side_sizes
 

@@ -6,10 +6,10 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
+from cellweave.data.gene_identity import gene_symbols
+from cellweave.data.genes import counts_of, log_normalised
+from cellweave.data.record import batches_of, labels_of, selected_genes
 from cellweave.graph.maps import principal_components, sample_rows
-from cellweave.inputs.gene_identity import gene_symbols
-from cellweave.inputs.genes import counts_of, log_normalised
-from cellweave.inputs.record import batches_of, labels_of, selected_genes
 from cellweave.methods.hvae.audit import Audit
 from cellweave.methods.hvae.naming import Names
 from cellweave.methods.hvae.scores import Scores, clusters_within_batches, score_embedding

@@ -12,13 +12,13 @@ from scipy.cluster.vq import kmeans2
 from cellweave.methods.hvae.module import HVAEModule
 from cellweave.methods.hvae.objective import HVAEObjective
 from cellweave.methods.hvae.profiles import per_depth
-from cellweave.methods.hvae.sharing import Pulls
+from cellweave.methods.hvae.sharing import MMDWeights
 from cellweave.training.device import seeded
+from cellweave.training.distributed import shared
 from cellweave.training.loop import Data, Outcome, Plan, fit
 from cellweave.training.minibatches import chunks, domain_aware, hold_out, planned_steps, shuffled
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
-from cellweave.training.team import shared
 
 if TYPE_CHECKING:
     from cellweave.methods.hvae.params import HVAEParams
@@ -44,10 +44,10 @@ def fit_hvae(
     markers: np.ndarray,
     params: "HVAEParams",
     seed: int,
-    pulls: Pulls | None,
+    mmd_weights: MMDWeights | None,
 ) -> Outcome:
     with seeded(seed, module.device):
-        return fit(*plan_hvae(module, counts, batches, markers, params, seed, pulls))
+        return fit(*plan_hvae(module, counts, batches, markers, params, seed, mmd_weights))
 
 
 def plan_hvae(
@@ -57,7 +57,7 @@ def plan_hvae(
     markers: np.ndarray,
     params: "HVAEParams",
     seed: int,
-    pulls: Pulls | None,
+    mmd_weights: MMDWeights | None,
 ) -> Plan:
     rng = np.random.default_rng(seed)
     training, held_out = hold_out(batches, params.validation_fraction, rng)
@@ -87,7 +87,7 @@ def plan_hvae(
         # Batches are pulled together gently until the prior shows which cell states they share.
         return annealed, float(np.interp(step / steps, [0.3, 0.6], [0.4, 1]))
 
-    objective = HVAEObjective(module, counts, batches, markers, params, pulls)
+    objective = HVAEObjective(module, counts, batches, markers, params, mmd_weights)
     if not params.is_published:
         objective.kl_weight_max *= _kl_factor(counts)
     schedule = Schedule(

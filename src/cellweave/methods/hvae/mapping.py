@@ -20,11 +20,11 @@ from cellweave.nn.mixture import Gaussian
 from cellweave.nn.mmd import rbf_kernel, squared_mmd
 from cellweave.nn.sparse import SparseCounts
 from cellweave.training.device import seeded
+from cellweave.training.distributed import shared
 from cellweave.training.loop import Data, Outcome, fit
 from cellweave.training.minibatches import sample_of_each, shuffled
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
-from cellweave.training.team import shared
 
 _SAMPLE_CELLS = 1000
 _FITTED_CELLS = 20_000
@@ -133,11 +133,11 @@ def _start_tested(
         points = reference.latent_prior.sample(groups).detach()
     else:
         points = torch.from_numpy(anchors[:STAND_INS]).float().to(device)
-    effects, pulls = share_with_reference(reference, points, counts, batches, missing, rng)
+    effects, mmd_weights = share_with_reference(reference, points, counts, batches, missing, rng)
     module.get_buffer("batch_effects").add_(torch.from_numpy(effects).to(device))
     module.input_shift[:] = -module.input_mean * torch.from_numpy(missing).to(device)
-    objective = AnchoredObjective(module, counts, batches, markers, module.params, pulls)
-    objective.anchor(points, pulls.leaders[len(batches) :])
+    objective = AnchoredObjective(module, counts, batches, markers, module.params, mmd_weights)
+    objective.anchor(points, mmd_weights.leaders[len(batches) :])
     # The prior is wider than the cells' means are, and no place to pull new cells to.
     objective.batch_mmd_weight *= anchors is not None
     _start_composition(module, module.posterior(counts, batches), batches)

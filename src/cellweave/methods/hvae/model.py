@@ -12,21 +12,22 @@ from anndata import AnnData
 from joblib import cpu_count
 from scipy import sparse
 
-from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import DEFAULT_BATCH_KEY, as_integers, batch_column, read_batches
-from cellweave.inputs.counts import find_counts
-from cellweave.inputs.gene_identity import aliases
-from cellweave.inputs.gene_matching import align_genes
-from cellweave.inputs.genes import cells_per_gene, gene_names
-from cellweave.inputs.markers import MarkerPanel, match_markers, read_markers
-from cellweave.limits import require_memory
+from cellweave.core.errors import InputError, listing
+from cellweave.core.limits import require_memory
+from cellweave.core.options import DEFAULT_SEED
+from cellweave.data.columns import DEFAULT_BATCH_KEY, as_integers, batch_column, read_batches
+from cellweave.data.counts import find_counts
+from cellweave.data.gene_identity import aliases
+from cellweave.data.gene_matching import align_genes
+from cellweave.data.genes import cells_per_gene, gene_names
+from cellweave.data.markers import MarkerPanel, match_markers
+from cellweave.io.markers import read_markers
 from cellweave.methods.hvae.fitting import fit_hvae
 from cellweave.methods.hvae.module import CHUNK_CELLS, HVAEModule
 from cellweave.methods.hvae.params import HVAEParams, MappingParams, TrainingParams, preset_values
 from cellweave.methods.hvae.query import MappedQuery, embed_query
-from cellweave.methods.hvae.sharing import Pulls, Sharing
-from cellweave.model import Model
-from cellweave.options import DEFAULT_SEED
+from cellweave.methods.hvae.sharing import MMDWeights, Sharing
+from cellweave.models.base import Model
 from cellweave.training.device import choose_device, seeded, sharing_cores
 from cellweave.training.minibatches import chunks
 
@@ -110,7 +111,7 @@ class HVAE(Model):
         self._set_training_options(TrainingParams.parse(options).model_dump(exclude_unset=True))
         counts, batches = self._read(None)
         target = choose_device(device)
-        pulls = self._align(counts, batches)
+        mmd_weights = self._align(counts, batches)
         if self._description["training"] is None:
             self.module.start_from_data(counts, batches)
         markers = self.genes.get_indexer(self._description["markers"])
@@ -118,7 +119,7 @@ class HVAE(Model):
         self._fit_on(
             target,
             len(batches),
-            lambda: fit_hvae(self.module, counts, batches, markers, self.params, seed, pulls),
+            lambda: fit_hvae(self.module, counts, batches, markers, self.params, seed, mmd_weights),
         )
 
     @sharing_cores(cpu_count())
@@ -198,7 +199,7 @@ class HVAE(Model):
     def params(self) -> HVAEParams:
         return HVAEParams.parse(self._description["params"])
 
-    def _align(self, counts: sparse.csr_matrix, batches: np.ndarray) -> Pulls | None:
+    def _align(self, counts: sparse.csr_matrix, batches: np.ndarray) -> MMDWeights | None:
         """Set the batch effects from the states that batches share, and say which those are."""
         present, codes = np.unique(batches, return_inverse=True)
         if self.params.alignment == "assumed" or len(present) == 1:
@@ -206,7 +207,7 @@ class HVAE(Model):
         sharing = Sharing(counts.__getitem__, codes, self._description["seed"])
         if (effects := self.module.batch_effects) is not None:
             effects[present] = torch.from_numpy(sharing.effects).to(effects.device)
-        return sharing.pulls()
+        return sharing.mmd_weights()
 
     def _new_module(self) -> HVAEModule:
         sizes = len(self.genes), len(self.batches), len(self._description["markers"])

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-from cellweave.errors import listing
-from cellweave.inputs.columns import UNLABELLED
+from cellweave.core.errors import listing
+from cellweave.data.columns import UNLABELLED
 from cellweave.methods.hvae.sharing import Sharing
 
 _GENES = 3

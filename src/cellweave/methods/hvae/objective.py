@@ -11,7 +11,7 @@ from torch import Tensor
 
 from cellweave.methods.hvae.markers import MarkerLoss
 from cellweave.methods.hvae.module import HVAEModule
-from cellweave.methods.hvae.sharing import SHARE_TOLERANCE, Pulls
+from cellweave.methods.hvae.sharing import SHARE_TOLERANCE, MMDWeights
 from cellweave.nn.likelihoods import negative_binomial_log_likelihood
 from cellweave.nn.mixture import Gaussian, GaussianMixture
 from cellweave.nn.mmd import rbf_kernel, squared_mmd
@@ -34,9 +34,9 @@ class HVAEObjective:
         batches: np.ndarray,
         markers: np.ndarray,
         params: "HVAEParams",
-        pulls: Pulls | None = None,
+        mmd_weights: MMDWeights | None = None,
     ) -> None:
-        """Without ``pulls``, batches are taken to share what the prior's components say."""
+        """Without ``mmd_weights``, batches are taken to share what the prior's components say."""
         self.module = module
         self.counts = counts
         self.batches = batches
@@ -45,10 +45,10 @@ class HVAEObjective:
         # More batches each put fewer cells in a minibatch, and need a stronger pull.
         bits = float(entr(np.bincount(batches) / len(batches)).sum() / np.log(2))
         self.batch_mmd_weight = params.batch_mmd_weight * min(bits, _MOST_BITS)
-        self.pulls = pulls
-        if pulls is not None:
-            self._weights = torch.from_numpy(pulls.weights).to(module.device)
-            self._strengths = torch.from_numpy(pulls.strengths).to(module.device)
+        self.mmd_weights = mmd_weights
+        if mmd_weights is not None:
+            self._weights = torch.from_numpy(mmd_weights.weights).to(module.device)
+            self._strengths = torch.from_numpy(mmd_weights.strengths).to(module.device)
             # The strengths already count the bits.
             self.batch_mmd_weight = params.batch_mmd_weight * _MOST_BITS / max(bits, _MOST_BITS)
         use_markers = len(markers) and params.gene_factor
@@ -59,13 +59,13 @@ class HVAEObjective:
         factors: Callable[[int], tuple[float, float]],
         prepare: Callable[[int], None] = lambda step: None,
     ) -> StagedObjective:
-        """``factors`` gives a step's ``annealed`` and ``pull``."""
+        """``factors`` gives a step's ``annealed`` and ``mmd_factor``."""
         device, n_cells = self.module.device, len(self.batches)
         return StagedObjective(device, n_cells, self.read, self.terms, factors, prepare)
 
     def read(self, cells: np.ndarray) -> tuple[Any, ...]:
         targets = self.marker_loss.targets(cells) if self.marker_loss else np.empty((len(cells), 0))
-        leaders = cells if self.pulls is None else self.pulls.leaders[cells]
+        leaders = cells if self.mmd_weights is None else self.mmd_weights.leaders[cells]
         targets = targets.astype(np.float32, copy=False)
         return self.counts[cells], self.batches[cells], targets, leaders
 
@@ -76,11 +76,11 @@ class HVAEObjective:
         marker_targets: Tensor,
         leaders: Tensor,
         annealed: float | Tensor,
-        pull: float | Tensor,
+        mmd_factor: float | Tensor,
     ) -> Terms:
         """The terms, each a mean over cells.
 
-        ``annealed`` runs from 0 to 1 during the KL's warm-up; ``pull`` scales the batch MMD.
+        ``annealed`` runs from 0 to 1 during the KL's warm-up; ``mmd_factor`` scales the batch MMD.
         """
         module, params = self.module, self.params
         design = module.design(batches)
@@ -109,13 +109,13 @@ class HVAEObjective:
         if self.batch_mmd_weight and module.training:
             terms["batch_mmd"] = (
                 self.batch_term(latent.mean, design, responsibilities)
-                if self.pulls is None
+                if self.mmd_weights is None
                 else self.shared_term(latent.mean, leaders)
             )
         if self.marker_loss is not None and module.marker_head is not None:
             output = module.marker_head(latent.mean)
             terms["markers"] = self.marker_loss(output, marker_targets, batches)
-        return terms | {"loss": self._total(terms, annealed, pull)}
+        return terms | {"loss": self._total(terms, annealed, mmd_factor)}
 
     def shared_term(self, latent: Tensor, leaders: Tensor) -> Tensor:
         weights = self._weights.index_select(0, leaders)
@@ -126,7 +126,7 @@ class HVAEObjective:
         overlap = shared_overlap(composition, self.module.batch_shares)
         return batch_mmd(latent, design, responsibilities @ overlap)
 
-    def _total(self, terms: Terms, annealed: float | Tensor, pull: float | Tensor) -> Tensor:
+    def _total(self, terms: Terms, annealed: float | Tensor, mmd_factor: float | Tensor) -> Tensor:
         module, params = self.module, self.params
         kl_weight = (1 - annealed) * params.kl_weight + annealed * self.kl_weight_max
         reconstruction = params.reconstruction_weight * terms["reconstruction"]
@@ -140,7 +140,7 @@ class HVAEObjective:
             penalty = module.latent_prior.deviation_penalty()
             penalty = penalty + module.library_prior.deviation_penalty()
             loss = reconstruction + kl_weight * (divergence + penalty / len(self.batches))
-        loss = loss + pull * self.batch_mmd_weight * terms.get("batch_mmd", 0)
+        loss = loss + mmd_factor * self.batch_mmd_weight * terms.get("batch_mmd", 0)
         return loss + params.gene_factor * terms.get("markers", 0)
 
 
@@ -177,7 +177,7 @@ def shared_overlap(composition: Tensor, batch_shares: Tensor) -> Tensor:
 def batch_mmd(latent: Tensor, design: Tensor, overlap: Tensor) -> Tensor:
     """Each batch against the rest, averaged by size, on the cell states that both hold.
 
-    A type that only one side has gets little weight in ``overlap``, so nothing pulls it away.
+    A type that only one side has gets little weight in ``overlap``, so nothing mmd_weights it away.
     """
     each = squared_mmd(rbf_kernel(latent), design * overlap[0], (1 - design) * overlap[1])
     return each @ design.mean(0)

@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy import sparse
 
-from cellweave.errors import listing
-from cellweave.inputs.columns import ONLY_BATCH
-from cellweave.inputs.gene_matching import AlignedCounts
+from cellweave.core.errors import listing
+from cellweave.data.columns import ONLY_BATCH
+from cellweave.data.gene_matching import AlignedCounts
 from cellweave.methods.hvae.mapping import QueryModule, map_batches, misfit
 from cellweave.methods.hvae.module import HVAEModule
 from cellweave.training.device import seeded

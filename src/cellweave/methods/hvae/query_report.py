@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from cellweave.data.columns import UNLABELLED
+from cellweave.data.record import Arrays, labels_of, notes_of
 from cellweave.graph.maps import sample_rows, tsne_map
 from cellweave.graph.neighbours import find_neighbours
-from cellweave.inputs.columns import UNLABELLED
-from cellweave.inputs.record import Arrays, labels_of, notes_of
 from cellweave.methods.hvae.query import MappedQuery
 from cellweave.methods.hvae.report import TERMS
 from cellweave.methods.hvae.scores import NEIGHBOURS, Scores, batch_mixing

@@ -11,7 +11,7 @@ from torch import Tensor
 
 from cellweave.methods.hvae.module import CHUNK_CELLS, HVAEModule
 from cellweave.methods.hvae.objective import HVAEObjective
-from cellweave.methods.hvae.sharing import Pulls, Sharing
+from cellweave.methods.hvae.sharing import MMDWeights, Sharing
 
 STAND_INS = 4000
 # The log ratio of a gene that was not measured.
@@ -26,8 +26,8 @@ def share_with_reference(
     batches: np.ndarray,
     missing: np.ndarray,
     rng: np.random.Generator,
-) -> tuple[np.ndarray, Pulls]:
-    """The new batches' effects against the average one. In the pulls, the anchors come last."""
+) -> tuple[np.ndarray, MMDWeights]:
+    """The new batches' effects against the average one. In the weights, anchors come last."""
     measured, drawn = np.flatnonzero(~missing), []
     totals = counts @ np.ones(counts.shape[1], np.float32)
     for z in anchors.split(CHUNK_CELLS):
@@ -44,7 +44,7 @@ def share_with_reference(
     )
     effects = np.full((batches.max() + 1, len(missing)), _UNMEASURED, np.float32)
     effects[:, measured] = sharing.effects[:-1] - sharing.effects[-1]
-    return effects, sharing.pulls()
+    return effects, sharing.mmd_weights()
 
 
 class AnchoredObjective(HVAEObjective):

@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
+from cellweave.data.columns import UNLABELLED, rows_by_group
 from cellweave.graph.maps import tsne_map
-from cellweave.inputs.columns import UNLABELLED, rows_by_group
 from cellweave.methods.hvae.comparison import Comparison
 from cellweave.report.figures import maps_by_group, training_curves, with_names
 from cellweave.report.page import Section, render_page

@@ -6,9 +6,9 @@ A score that the data does not define is None.
 import numpy as np
 from sklearn.metrics import normalized_mutual_info_score, silhouette_score
 
+from cellweave.data.columns import UNLABELLED, rows_by_group
 from cellweave.graph.clusters import kmeans
 from cellweave.graph.neighbours import nearest_neighbours
-from cellweave.inputs.columns import UNLABELLED, rows_by_group
 
 NEIGHBOURS = 15
 _MIN_GROUP = 2 * NEIGHBOURS

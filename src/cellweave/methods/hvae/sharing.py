@@ -26,7 +26,7 @@ _BASIS_CELLS = 4000
 _COMPONENTS = 30
 _LEAST_CELLS = 2
 # A cell with more genes has a larger likelihood, which takes a stronger pull to match.
-_USUAL_GENES, _MOST_PULL = 150, 2
+_USUAL_GENES, _MOST_STRENGTH = 150, 2
 # A batch effect shows in most states, and another mix of subtypes in a few. Sides that the
 # effects have already brought together are pulled less, since a pull blurs their subtypes.
 _THROUGHOUT, _FULL_REMAINDER = 0.25, 0.06
@@ -66,7 +66,7 @@ class Join(NamedTuple):
         return float(np.quantile(distances, quantile, weights=1 / chance, method="inverted_cdf"))
 
 
-class Pulls(NamedTuple):
+class MMDWeights(NamedTuple):
     """What the MMD between batches compares."""
 
     # For each cell, its row of weights.
@@ -138,7 +138,7 @@ class Sharing:
         counts.data *= np.exp(-self.effects[batches, counts.indices])
         return counts
 
-    def pulls(self) -> Pulls:
+    def mmd_weights(self) -> MMDWeights:
         weights = np.zeros((len(self.sample), len(self.joins)), np.float32)
         bits = np.zeros(len(self.joins), np.float32)
         for number, join in enumerate(self.joins):
@@ -151,8 +151,8 @@ class Sharing:
             pulled *= np.clip(join.remainder / _FULL_REMAINDER, 0, 1) ** 0.5
             bits[number] = pulled * entr(sides / sides.sum()).sum() / np.log(2)
         genes = self.counts.nnz / len(self.sample)
-        return Pulls(
-            self._leaders(), weights, bits * min(_MOST_PULL, (genes / _USUAL_GENES) ** 0.5)
+        return MMDWeights(
+            self._leaders(), weights, bits * min(_MOST_STRENGTH, (genes / _USUAL_GENES) ** 0.5)
         )
 
     def _leaders(self) -> np.ndarray:

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 import pandas as pd
 
-from cellweave.errors import listing
-from cellweave.inputs.columns import UNLABELLED
+from cellweave.core.errors import listing
+from cellweave.data.columns import UNLABELLED
 from cellweave.methods.hvae.audit import Audit, Worst
 from cellweave.methods.hvae.naming import Names
 from cellweave.methods.hvae.scores import NEIGHBOURS, like_neighbours

@@ -6,12 +6,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import column_keys, read_batches
-from cellweave.inputs.count_checks import cell_totals, empty_droplet_limit, is_fractional
-from cellweave.inputs.counts import find_counts, gene_columns, is_gene
-from cellweave.inputs.gene_identity import is_mitochondrial
-from cellweave.inputs.record import assemble, batches_of, notes_of, subset, with_results
+from cellweave.core.errors import InputError, listing
+from cellweave.data.columns import column_keys, read_batches
+from cellweave.data.count_checks import cell_totals, empty_droplet_limit, is_fractional
+from cellweave.data.counts import find_counts, gene_columns, is_gene
+from cellweave.data.gene_identity import is_mitochondrial
+from cellweave.data.record import assemble, batches_of, notes_of, subset, with_results
 from cellweave.methods.preprocess.params import PreprocessParams
 
 logger = logging.getLogger(__name__)

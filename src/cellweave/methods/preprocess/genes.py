@@ -7,15 +7,15 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from cellweave.errors import InputError
-from cellweave.inputs.columns import rows_by_group
-from cellweave.inputs.count_checks import cell_totals
-from cellweave.inputs.counts import is_gene
-from cellweave.inputs.dispersions import cell_ranger_dispersions, seurat_dispersions
-from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names, log_normalised
-from cellweave.inputs.large.streamed import columns_of
-from cellweave.inputs.markers import MarkerPanel, match_markers
-from cellweave.inputs.record import RECORD, assemble, batches_of, notes_of
+from cellweave.core.errors import InputError
+from cellweave.data.columns import rows_by_group
+from cellweave.data.count_checks import cell_totals
+from cellweave.data.counts import is_gene
+from cellweave.data.dispersions import cell_ranger_dispersions, seurat_dispersions
+from cellweave.data.genes import cells_per_gene, counts_of, gene_names, log_normalised
+from cellweave.data.large.streamed import columns_of
+from cellweave.data.markers import MarkerPanel, match_markers
+from cellweave.data.record import RECORD, assemble, batches_of, notes_of
 from cellweave.methods.preprocess.params import PreprocessParams
 
 logger = logging.getLogger(__name__)

@@ -2,7 +2,7 @@
 
 from pydantic import Field
 
-from cellweave.options import Options
+from cellweave.core.options import Options
 
 
 class PreprocessParams(Options):

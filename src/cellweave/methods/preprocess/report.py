@@ -7,8 +7,8 @@ import pandas as pd
 from anndata import AnnData
 from plotly import graph_objects as go
 
-from cellweave.errors import listing
-from cellweave.inputs.record import batches_of, notes_of, selected_genes
+from cellweave.core.errors import listing
+from cellweave.data.record import batches_of, notes_of, selected_genes
 from cellweave.report.figures import GREY, PALETTE, group_styles, panels, plain
 from cellweave.report.page import Section, render_page
 from cellweave.report.verdict import Verdict, worst

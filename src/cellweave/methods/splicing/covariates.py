@@ -5,8 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import find_column, read_batches, require_column
+from cellweave.core.errors import InputError, listing
+from cellweave.data.columns import find_column, read_batches, require_column
 
 
 def describe_covariates(

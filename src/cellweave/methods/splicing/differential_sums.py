@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy import sparse
 
-from cellweave.inputs.large.row_chunks import row_chunks
+from cellweave.data.large.row_chunks import row_chunks
 
 _ENTRIES = 3_000_000
 _DENSE = 100_000

@@ -10,11 +10,11 @@ from scipy import sparse
 from sklearn.model_selection import StratifiedKFold, cross_val_score
 from sklearn.neighbors import KNeighborsClassifier
 
+from cellweave.data.columns import UNLABELLED, find_column, read_batches
+from cellweave.data.junctions.layers import EVENT
+from cellweave.data.large.streamed import columns_of
+from cellweave.data.record import RECORD, assemble
 from cellweave.graph.maps import principal_components, sample_rows
-from cellweave.inputs.columns import UNLABELLED, find_column, read_batches
-from cellweave.inputs.junctions.layers import EVENT
-from cellweave.inputs.large.streamed import columns_of
-from cellweave.inputs.record import RECORD, assemble
 from cellweave.methods.splicing.model import EDDISPLICE
 from cellweave.methods.splicing.pairs import Pairs
 from cellweave.methods.splicing.reads import cells_holding

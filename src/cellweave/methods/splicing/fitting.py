@@ -8,19 +8,19 @@ import torch
 from scipy import linalg, sparse
 from torch.nn.functional import normalize
 
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 from cellweave.methods.splicing.likelihoods import log_likelihood
 from cellweave.methods.splicing.module import SplicingModule
 from cellweave.methods.splicing.objective import loss_terms
 from cellweave.methods.splicing.reads import Reads, cells_holding
 from cellweave.training.device import seeded
+from cellweave.training.distributed import shared
 from cellweave.training.loop import Data, Outcome, Plan, fit
 from cellweave.training.minibatches import chunks, planned_steps, shuffled
 from cellweave.training.objective import StagedObjective
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.peer_arguments import Split
 from cellweave.training.schedule import Plateau, Schedule
-from cellweave.training.team import shared
 
 if TYPE_CHECKING:
     from cellweave.methods.splicing.params import EDDISPLICEParams
@@ -116,8 +116,8 @@ def plan_eddisplice(reads: Reads, split: Split, params: "EDDISPLICEParams", seed
         read=reads.on_host,
         assemble=reads.assemble,
         fetch=reads.__getitem__,
-        loss=lambda pairs, covariates, warmth: loss_terms(
-            module, pairs, covariates, params, warmth, len(training)
+        loss=lambda pairs, covariates, annealed: loss_terms(
+            module, pairs, covariates, params, annealed, len(training)
         ),
         factors=lambda step: [min(1, step / warm_up) if warm_up else 1],
     )

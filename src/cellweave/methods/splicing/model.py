@@ -13,11 +13,12 @@ from anndata import AnnData
 from joblib import cpu_count
 from torch import Tensor
 
-from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import batch_column, read_batches
-from cellweave.inputs.genes import require_unique
-from cellweave.inputs.junctions.layers import EVENT, junction_counts
-from cellweave.limits import require_memory
+from cellweave.core.errors import InputError, listing
+from cellweave.core.limits import require_memory
+from cellweave.core.options import DEFAULT_SEED
+from cellweave.data.columns import batch_column, read_batches
+from cellweave.data.genes import require_unique
+from cellweave.data.junctions.layers import EVENT, junction_counts
 from cellweave.methods.splicing.covariates import describe_covariates, encode_covariates
 from cellweave.methods.splicing.fitting import (
     fit_eddisplice,
@@ -29,9 +30,8 @@ from cellweave.methods.splicing.module import Covariates, SplicingModule
 from cellweave.methods.splicing.pairs import Pairs
 from cellweave.methods.splicing.params import EDDISPLICEParams, TrainingParams, preset_values
 from cellweave.methods.splicing.reads import Reads
-from cellweave.model import Model
+from cellweave.models.base import Model
 from cellweave.nn.mixture import Gaussian
-from cellweave.options import DEFAULT_SEED
 from cellweave.training.device import choose_device, seeded, sharing_cores
 from cellweave.training.minibatches import chosen_rows
 from cellweave.training.peer_arguments import by_name, training_arguments

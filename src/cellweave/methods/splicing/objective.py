@@ -23,7 +23,7 @@ def loss_terms(
     pairs: Pairs,
     covariates: Covariates,
     params: "EDDISPLICEParams",
-    warmth: float | torch.Tensor,
+    annealed: float | torch.Tensor,
     n_cells: int,
 ) -> Terms:
     """Each term is per cell. The ridge is a prior on the decoder, shared by all ``n_cells``."""
@@ -34,5 +34,5 @@ def loss_terms(
     latent_kl = posterior.kl(Gaussian(zero, zero)).sum(1).mean()
     squares = module.loadings.square().sum() + _OFFSET_RIDGE * module.offsets.square().sum()
     ridge = params.ridge * squares / (2 * n_cells)
-    loss = reconstruction + warmth * params.kl_weight * latent_kl + ridge
+    loss = reconstruction + annealed * params.kl_weight * latent_kl + ridge
     return {"reconstruction": reconstruction, "latent_kl": latent_kl, "ridge": ridge, "loss": loss}

@@ -4,8 +4,8 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from cellweave.inputs.junction_files import JunctionFilters
-from cellweave.options import Names, Options, preset_name
+from cellweave.core.options import Names, Options, preset_name
+from cellweave.data.junctions.events import JunctionFilters
 
 
 class TrainingParams(Options):

@@ -44,7 +44,7 @@ class Reads:
         return self._pairs(rows, device), Covariates(*covariates)
 
     def on_host(self, rows: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray, np.ndarray]:
-        """Reads with an entry for every pair, and covariates: what ``assemble`` takes on a card."""
+        """Reads with an entry for every pair, and covariates: what ``assemble`` takes on a GPU."""
         pairs = self._pairs(rows, torch.device("cpu"))
         reads = pairs.matrix(pairs.reads, len(self.columns))
         return reads, self.categories[rows], self.numbers[rows]

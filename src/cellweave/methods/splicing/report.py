@@ -6,11 +6,11 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cellweave.errors import listing
+from cellweave.core.errors import listing
+from cellweave.data.columns import UNLABELLED
+from cellweave.data.junctions.layers import EVENT
+from cellweave.data.record import batches_of, labels_of, notes_of
 from cellweave.graph.maps import tsne_map
-from cellweave.inputs.columns import UNLABELLED
-from cellweave.inputs.junctions.layers import EVENT
-from cellweave.inputs.record import batches_of, labels_of, notes_of
 from cellweave.report.figures import PALETTE, maps_by_group, maps_by_value, panels, with_names
 from cellweave.report.page import Section
 from cellweave.report.verdict import Verdict

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import optimize, sparse
 
-from cellweave.inputs.large.row_chunks import stack_counts
+from cellweave.data.large.row_chunks import stack_counts
 
 _SIZE_SHARES = {2: 0.62, 3: 0.26, 4: 0.12}
 _SLOTS = max(_SIZE_SHARES)

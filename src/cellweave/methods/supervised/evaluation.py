@@ -10,10 +10,10 @@ from anndata import AnnData
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
 
-from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import UNKNOWN, UNLABELLED
-from cellweave.inputs.genes import counts_of, log_normalised
-from cellweave.inputs.record import RECORD, Arrays, assemble, batches_of, labels_of, subset
+from cellweave.core.errors import InputError, listing
+from cellweave.data.columns import UNKNOWN, UNLABELLED
+from cellweave.data.genes import counts_of, log_normalised
+from cellweave.data.record import RECORD, Arrays, assemble, batches_of, labels_of, subset
 from cellweave.methods.supervised.calibration import calibration_error
 from cellweave.methods.supervised.kmeans import score_kmeans
 from cellweave.methods.supervised.model import SimCLR
@@ -56,7 +56,7 @@ def evaluate(cells: AnnData, params: SupervisedParams, seed: int, device: str) -
 
     training, test = subset(cells, ~held), subset(cells, held)
     model = train(training, params, seed, device)
-    prediction = model.annotate(model.adopt(test))
+    prediction = model.annotate(model.setup_preprocessed(test))
     arrays = {
         "obs_names": test.obs_names.to_numpy(dtype=str),
         "batches": batches[held],

@@ -13,12 +13,12 @@ from cellweave.methods.supervised.inference import describe_training_cells, in_c
 from cellweave.methods.supervised.module import SimCLRModule
 from cellweave.nn.contrastive import nt_xent
 from cellweave.training.device import seeded
+from cellweave.training.distributed import shared
 from cellweave.training.loop import Data, Outcome, Plan, fit
 from cellweave.training.minibatches import class_quotas, stratified, stratified_sample
 from cellweave.training.objective import Objective, StagedObjective, Terms
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
-from cellweave.training.team import shared
 
 if TYPE_CHECKING:
     from cellweave.methods.supervised.params import SimCLRParams

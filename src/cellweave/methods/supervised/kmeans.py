@@ -5,8 +5,8 @@ import pandas as pd
 from sklearn.metrics import f1_score, silhouette_score
 from sklearn.neighbors import KNeighborsClassifier
 
+from cellweave.data.columns import rows_by_group
 from cellweave.graph.clusters import kmeans
-from cellweave.inputs.columns import rows_by_group
 
 _CLUSTERS_PER_TYPE = (1, 2, 50, 60)
 _LOOKED_AT = 50

@@ -11,8 +11,9 @@ from anndata import AnnData
 from joblib import cpu_count
 from scipy import sparse
 
-from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import (
+from cellweave.core.errors import InputError, listing
+from cellweave.core.options import DEFAULT_SEED
+from cellweave.data.columns import (
     DEFAULT_LABEL_KEY,
     UNKNOWN,
     UNLABELLED,
@@ -22,20 +23,19 @@ from cellweave.inputs.columns import (
     read_batches,
     read_labels,
 )
-from cellweave.inputs.contrasts import contrast_groups
-from cellweave.inputs.counts import find_counts
-from cellweave.inputs.gene_identity import aliases
-from cellweave.inputs.gene_matching import AlignedCounts, align_genes
-from cellweave.inputs.genes import cells_per_gene, counts_of, gene_names
-from cellweave.inputs.large.streamed import columns_of
+from cellweave.data.contrasts import contrast_groups
+from cellweave.data.counts import find_counts
+from cellweave.data.gene_identity import aliases
+from cellweave.data.gene_matching import AlignedCounts, align_genes
+from cellweave.data.genes import cells_per_gene, counts_of, gene_names
+from cellweave.data.large.streamed import columns_of
 from cellweave.methods.supervised.calibration import Calibration, calibrate
 from cellweave.methods.supervised.fitting import fit_simclr
 from cellweave.methods.supervised.inference import embed, infer
 from cellweave.methods.supervised.module import SimCLRModule
 from cellweave.methods.supervised.params import SimCLRParams, model_preset
 from cellweave.methods.supervised.split import hold_out, usable_labels
-from cellweave.model import Model
-from cellweave.options import DEFAULT_SEED
+from cellweave.models.base import Model
 from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
 from cellweave.training.loop import Outcome
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from cellweave.options import Names, Options, preset_name
+from cellweave.core.options import Names, Options, preset_name
 
 
 class SimCLRParams(Options):

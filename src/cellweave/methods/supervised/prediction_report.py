@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from cellweave.data.columns import UNKNOWN, UNLABELLED
+from cellweave.data.record import batches_of, labels_of, notes_of
 from cellweave.graph.maps import sample_rows, tsne_map
-from cellweave.inputs.columns import UNKNOWN, UNLABELLED
-from cellweave.inputs.record import batches_of, labels_of, notes_of
 from cellweave.methods.supervised.evaluation import judge_worst_type, scores, worst_type
 from cellweave.methods.supervised.model import Prediction
 from cellweave.report.figures import maps_by_group, maps_by_value, with_names

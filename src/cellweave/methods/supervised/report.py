@@ -7,8 +7,8 @@ import pandas as pd
 from plotly import graph_objects as go
 from sklearn.metrics import confusion_matrix, f1_score
 
-from cellweave.errors import listing
-from cellweave.inputs.record import Arrays
+from cellweave.core.errors import listing
+from cellweave.data.record import Arrays
 from cellweave.methods.supervised.calibration import reliability
 from cellweave.methods.supervised.evaluation import judge_worst_type, scores, worst_type
 from cellweave.report.figures import GREY, PALETTE, named_ticks, panels, training_curves

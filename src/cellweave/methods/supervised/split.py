@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import UNLABELLED, without_unknown
+from cellweave.core.errors import InputError, listing
+from cellweave.data.columns import UNLABELLED, without_unknown
 from cellweave.training.minibatches import stratified_sample
 
 _ENOUGH_BATCHES = 3

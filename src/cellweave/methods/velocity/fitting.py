@@ -11,12 +11,12 @@ from cellweave.methods.velocity.module import VELOVIModule
 from cellweave.methods.velocity.moment_table import MomentTable
 from cellweave.methods.velocity.objective import loss_terms
 from cellweave.training.device import seeded
+from cellweave.training.distributed import shared
 from cellweave.training.loop import Data, Outcome, Plan, fit
 from cellweave.training.minibatches import chunks, hold_out, planned_steps, shuffled
 from cellweave.training.objective import StagedObjective, Terms
 from cellweave.training.optimiser import Adam, Group
 from cellweave.training.schedule import Schedule
-from cellweave.training.team import shared
 
 if TYPE_CHECKING:
     from cellweave.methods.velocity.flow import Flow

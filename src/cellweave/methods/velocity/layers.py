@@ -7,11 +7,11 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from cellweave.errors import InputError, listing
-from cellweave.inputs.count_checks import invalid_values, signs_of_transformation
-from cellweave.inputs.counts import as_csr
-from cellweave.inputs.genes import counts_of, gene_names
-from cellweave.limits import require_memory
+from cellweave.core.errors import InputError, listing
+from cellweave.core.limits import require_memory
+from cellweave.data.count_checks import invalid_values, signs_of_transformation
+from cellweave.data.counts import as_csr
+from cellweave.data.genes import counts_of, gene_names
 from cellweave.methods.velocity.params import LayerParams
 
 COUNTS = ("spliced", "unspliced")

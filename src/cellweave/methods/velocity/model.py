@@ -10,15 +10,16 @@ from joblib import cpu_count
 from scipy import sparse
 from torch import Tensor
 
-from cellweave.errors import InputError, listing
+from cellweave.core.errors import InputError, listing
+from cellweave.core.limits import require_memory
+from cellweave.core.options import DEFAULT_SEED
+from cellweave.data.columns import UNLABELLED, read_labels, require_column, rows_by_group
+from cellweave.data.counts import Counts
+from cellweave.data.gene_identity import aliases, is_numbering
+from cellweave.data.gene_matching import align_genes
+from cellweave.data.genes import require_unique
+from cellweave.data.record import assemble
 from cellweave.graph.maps import sample_rows
-from cellweave.inputs.columns import UNLABELLED, read_labels, require_column, rows_by_group
-from cellweave.inputs.counts import Counts
-from cellweave.inputs.gene_identity import aliases, is_numbering
-from cellweave.inputs.gene_matching import align_genes
-from cellweave.inputs.genes import require_unique
-from cellweave.inputs.record import assemble
-from cellweave.limits import require_memory
 from cellweave.methods.velocity import posterior
 from cellweave.methods.velocity.fitting import fit_velovi
 from cellweave.methods.velocity.flow import rough_flow
@@ -39,8 +40,7 @@ from cellweave.methods.velocity.posterior import Draws
 from cellweave.methods.velocity.preparation import prepare, recipe_of
 from cellweave.methods.velocity.query import Genes, Query, Rows, Table
 from cellweave.methods.velocity.steady_state import fit_steady_state
-from cellweave.model import Model
-from cellweave.options import DEFAULT_SEED
+from cellweave.models.base import Model
 from cellweave.training.device import choose_device, seeded, sharing_cores
 from cellweave.training.peer_arguments import training_arguments
 
@@ -361,7 +361,7 @@ class VELOVI(Model):
         return scores[table.columns >= 0], result
 
     @classmethod
-    def adopt(cls, cells: AnnData) -> AnnData:
+    def setup_preprocessed(cls, cells: AnnData) -> AnnData:
         """Cells with the moments ``Ms`` and ``Mu``, set up for a trained model's methods."""
         adata = AnnData(obs=cells.obs, var=cells.var)
         adata.layers.update({name: cells.layers[name] for name in MOMENTS if name in cells.layers})

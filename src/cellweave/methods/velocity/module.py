@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad, softplus
 
-from cellweave.errors import InputError
+from cellweave.core.errors import InputError
 from cellweave.methods.velocity.kinetics import Abundance, Rates
 from cellweave.nn.layers import Blocks, Linear
 from cellweave.nn.mixture import Gaussian

@@ -6,10 +6,10 @@ import numpy as np
 from scipy import sparse
 from sklearn.utils.sparsefuncs import inplace_row_scale
 
+from cellweave.data.count_checks import cell_totals
+from cellweave.data.dispersions import seurat_dispersions
 from cellweave.graph.maps import principal_components
 from cellweave.graph.neighbours import Neighbours
-from cellweave.inputs.count_checks import cell_totals
-from cellweave.inputs.dispersions import seurat_dispersions
 
 
 class Scale(NamedTuple):

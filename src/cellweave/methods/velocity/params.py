@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BeforeValidator, Field
 
-from cellweave.options import Options, preset_name
+from cellweave.core.options import Options, preset_name
 
 
 def _pairs(value: Any) -> Any:

@@ -10,14 +10,14 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from cellweave.errors import InputError, listing
+from cellweave.core.errors import InputError, listing
+from cellweave.data.count_checks import cell_totals
+from cellweave.data.counts import Counts
+from cellweave.data.gene_matching import align_genes
+from cellweave.data.genes import cells_per_gene, gene_names
+from cellweave.data.record import RECORD, assemble
 from cellweave.graph.clusters import umap_weights
 from cellweave.graph.neighbours import Neighbours, find_neighbours
-from cellweave.inputs.count_checks import cell_totals
-from cellweave.inputs.counts import Counts
-from cellweave.inputs.gene_matching import align_genes
-from cellweave.inputs.genes import cells_per_gene, gene_names
-from cellweave.inputs.record import RECORD, assemble
 from cellweave.methods.velocity import moments
 from cellweave.methods.velocity.layers import (
     COUNTS,

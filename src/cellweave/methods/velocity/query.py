@@ -12,8 +12,8 @@ from anndata import AnnData
 from joblib import cpu_count
 from torch import Tensor
 
-from cellweave.errors import InputError, listing
-from cellweave.limits import require_memory
+from cellweave.core.errors import InputError, listing
+from cellweave.core.limits import require_memory
 from cellweave.methods.velocity import posterior
 from cellweave.methods.velocity.module import STATES
 from cellweave.methods.velocity.moment_table import MomentTable

@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
+from cellweave.data.gene_identity import gene_symbols
+from cellweave.data.record import labels_of, notes_of
 from cellweave.graph.maps import sample_rows
-from cellweave.inputs.gene_identity import gene_symbols
-from cellweave.inputs.record import labels_of, notes_of
 from cellweave.methods.velocity.figures import phase_portraits, stream_plot, streamlines
 from cellweave.methods.velocity.model import VELOVI
 from cellweave.methods.velocity.moment_table import dense

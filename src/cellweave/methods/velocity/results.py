@@ -3,9 +3,9 @@
 import numpy as np
 from anndata import AnnData
 
-from cellweave.errors import InputError, listing
+from cellweave.core.errors import InputError, listing
+from cellweave.data.record import RECORD, free_names, notes_of, with_results
 from cellweave.graph.maps import extended_map, leaders, sample_rows, tsne_map
-from cellweave.inputs.record import RECORD, free_names, notes_of, with_results
 from cellweave.methods.velocity.graph import VelocityGraph, stored_neighbours
 from cellweave.methods.velocity.model import VELOVI
 from cellweave.methods.velocity.moment_table import dense

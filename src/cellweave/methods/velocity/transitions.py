@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import UNLABELLED
-from cellweave.inputs.record import labels_of
+from cellweave.core.errors import InputError, listing
+from cellweave.data.columns import UNLABELLED
+from cellweave.data.record import labels_of
 from cellweave.methods.velocity.graph import VelocityGraph
 from cellweave.methods.velocity.moment_table import dense
 from cellweave.methods.velocity.preparation import SPACE

@@ -9,10 +9,10 @@ import pandas as pd
 from anndata import AnnData
 from sklearn.cluster import KMeans
 
+from cellweave.data.columns import UNLABELLED
+from cellweave.data.record import RECORD, assemble, labels_of
 from cellweave.graph.maps import sample_rows
 from cellweave.graph.neighbours import find_neighbours
-from cellweave.inputs.columns import UNLABELLED
-from cellweave.inputs.record import RECORD, assemble, labels_of
 from cellweave.methods.velocity.graph import VelocityGraph, unit
 from cellweave.methods.velocity.layers import MOMENTS
 from cellweave.methods.velocity.model import VELOVI

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import pandas as pd
 
-from cellweave.errors import listing
+from cellweave.core.errors import listing
 from cellweave.report.verdict import Verdict
 
 

@@ -7,17 +7,17 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from cellweave.errors import InputError
-from cellweave.inputs.columns import (
+from cellweave.core.errors import InputError
+from cellweave.data.columns import (
     DEFAULT_BATCH_KEY,
     DEFAULT_LABEL_KEY,
     find_column,
     read_batches,
     read_labels,
 )
-from cellweave.inputs.counts import gene_columns
-from cellweave.inputs.record import RECORD, Arrays, assemble, recorded_column, with_results
-from cellweave.inputs.tables.cell_table import join_cell_table
+from cellweave.data.counts import gene_columns
+from cellweave.data.record import RECORD, Arrays, assemble, recorded_column, with_results
+from cellweave.io.tables.cell_table import join_cell_table
 from cellweave.methods.cleanup.params import CleanupParams
 from cellweave.report.page import render_page
 

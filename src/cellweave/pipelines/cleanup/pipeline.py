@@ -3,50 +3,48 @@
 from kedro.pipeline import Node, Pipeline
 
 from cellweave.pipelines.cleanup import nodes
+from cellweave.pipelines.wiring import namespaced
 
 
 def create_pipeline() -> Pipeline:
     """Clean what an earlier run left in the output folder."""
     gathering = Node(
         nodes.gather_cells,
-        ["stored_embedding", "stored_cells", "cell_table", "params:batch_key", "params:label_key"],
-        ["embedding_to_clean", "cells_to_clean"],
+        ["source_embedding", "source_cells", "cell_table", "params:batch_key", "params:label_key"],
+        ["embedding", "input"],
         name="gather_cells",
+        tags="prepare",
     )
-    return Pipeline([gathering, _cleaning("embedding_to_clean", "cells_to_clean", "stored_origin")])
+    cleaning = _cleaning("embedding", "input", "source_origin")
+    return namespaced("cleanup", [gathering, *cleaning])
 
 
 def after_hvae() -> Pipeline:
     """Clean what ``hvae`` makes in the same run."""
-    return _cleaning("hvae_embedding", "hvae_cells", "params:input")
+    return namespaced("cleanup", _cleaning("hvae.embedding", "hvae.cells", "params:input"))
 
 
-def _cleaning(embedding: str, cells: str, origin: str) -> Pipeline:
-    return Pipeline(
-        [
-            Node(
-                nodes.clean_cells,
-                [embedding, cells, "params:cleanup", "params:seed"],
-                ["cleanup_confidence", "cleanup_filtered", "cleanup_cells"],
-                name="clean_cells",
-            ),
-            Node(
-                nodes.find_markers,
-                ["cleanup_confidence", "cleanup_cells"],
-                "cleanup_markers",
-                name="find_markers",
-            ),
-            Node(
-                nodes.report_cleanup,
-                [
-                    "cleanup_confidence",
-                    "cleanup_markers",
-                    origin,
-                    "params:cleanup",
-                    "params:seed",
-                ],
-                ["cleanup_metrics", "cleanup_report"],
-                name="report_cleanup",
-            ),
-        ]
-    )
+def _cleaning(embedding: str, cells: str, origin: str) -> list[Node]:
+    return [
+        Node(
+            nodes.clean_cells,
+            [embedding, cells, "params:cleanup", "params:seed"],
+            ["confidence", "filtered", "cells"],
+            name="clean_cells",
+            tags="infer",
+        ),
+        Node(
+            nodes.find_markers,
+            ["confidence", "cells"],
+            "markers",
+            name="find_markers",
+            tags="infer",
+        ),
+        Node(
+            nodes.report_cleanup,
+            ["confidence", "markers", origin, "params:cleanup", "params:seed"],
+            ["metrics", "report"],
+            name="report_cleanup",
+            tags="report",
+        ),
+    ]

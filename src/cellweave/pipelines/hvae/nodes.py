@@ -7,10 +7,10 @@ import pandas as pd
 from anndata import AnnData
 
 import cellweave
-from cellweave.inputs.columns import DEFAULT_BATCH_KEY, read_batches
-from cellweave.inputs.gene_identity import aliases
-from cellweave.inputs.genes import counts_of
-from cellweave.inputs.record import (
+from cellweave.data.columns import DEFAULT_BATCH_KEY, read_batches
+from cellweave.data.gene_identity import aliases
+from cellweave.data.genes import counts_of
+from cellweave.data.record import (
     RECORD,
     assemble,
     embedding_arrays,
@@ -18,8 +18,8 @@ from cellweave.inputs.record import (
     selected_genes,
     with_results,
 )
+from cellweave.io.checkpoint import Checkpoint
 from cellweave.methods.hvae.params import HVAEParams
-from cellweave.training.checkpoint import Checkpoint
 
 EMBEDDING = "X_hvae"
 
@@ -46,7 +46,7 @@ def embed_cells(
 
 
 def report_integration(
-    cells: AnnData, checkpoint: Checkpoint, history: pd.DataFrame, source: str | None, seed: int
+    cells: AnnData, checkpoint: Checkpoint, source: str | None, seed: int
 ) -> tuple[dict[str, Any], str]:
     from cellweave.methods.hvae.comparison import compare_with_pca, overall
     from cellweave.methods.hvae.report import render
@@ -60,6 +60,7 @@ def report_integration(
         "pca_scores": comparison.before,
         "training": training,
     }
+    history = pd.DataFrame(checkpoint.metadata["history"])
     summary = (
         f"{training['steps']:,} steps took {training['seconds']:.1f} s on {training['device']}. "
         f"The weights are those of step {training['best_step']:,}."

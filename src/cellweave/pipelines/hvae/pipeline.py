@@ -1,30 +1,34 @@
-"""From preprocessed cells to a model, an embedding and a report."""
+"""From the user's file to a model, an embedding and a report."""
 
 from kedro.pipeline import Node, Pipeline
 
 from cellweave.pipelines.hvae import nodes
+from cellweave.pipelines.preprocess import pipeline as preprocess
+from cellweave.pipelines.wiring import RUN, namespaced
 
 
 def create_pipeline() -> Pipeline:
-    return Pipeline(
-        [
-            Node(
-                nodes.train_model,
-                ["preprocess_cells", "params:hvae", "params:seed", "params:device"],
-                ["hvae_model", "hvae_history"],
-                name="train_hvae",
-            ),
-            Node(
-                nodes.embed_cells,
-                ["preprocess_cells", "hvae_model", "params:device"],
-                ["hvae_embedding", "hvae_cells"],
-                name="embed_cells",
-            ),
-            Node(
-                nodes.report_integration,
-                ["hvae_cells", "hvae_model", "hvae_history", "params:input", "params:seed"],
-                ["hvae_metrics", "hvae_report"],
-                name="report_integration",
-            ),
-        ]
-    )
+    steps = [
+        Node(
+            nodes.train_model,
+            ["preprocess.cells", "params:hvae", *RUN],
+            ["model", "history"],
+            name="train_model",
+            tags="train",
+        ),
+        Node(
+            nodes.embed_cells,
+            ["preprocess.cells", "model", "params:device"],
+            ["embedding", "cells"],
+            name="embed_cells",
+            tags="infer",
+        ),
+        Node(
+            nodes.report_integration,
+            ["cells", "model", "params:input", "params:seed"],
+            ["metrics", "report"],
+            name="report_integration",
+            tags="report",
+        ),
+    ]
+    return preprocess.create_pipeline() + namespaced("hvae", steps)

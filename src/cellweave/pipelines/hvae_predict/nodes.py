@@ -6,11 +6,11 @@ import numpy as np
 from anndata import AnnData
 
 import cellweave
-from cellweave.datasets.earlier import Reference
-from cellweave.inputs.record import embedding_arrays, with_results
+from cellweave.data.record import embedding_arrays, with_results
 from cellweave.methods.hvae.params import MappingParams
 from cellweave.pipelines.hvae.nodes import EMBEDDING
 from cellweave.report.page import render_page
+from cellweave.shell.datasets.earlier import Reference
 
 
 def map_cells(
@@ -18,7 +18,7 @@ def map_cells(
 ) -> tuple[Any, dict[str, np.ndarray], AnnData]:
     model = cellweave.HVAE.from_checkpoint(reference.checkpoint, device=device)
     mapped = model.map_query(
-        model.adopt(cells),
+        model.setup_preprocessed(cells),
         reference_embedding=reference.embedding["embedding"] if reference.embedding else None,
         seed=seed,
         **params.model_dump(),

@@ -3,26 +3,26 @@
 from kedro.pipeline import Node, Pipeline
 
 from cellweave.pipelines.hvae_predict import nodes
-from cellweave.pipelines.preprocess.pipeline import own_cells
-
-_CELLS = "hvae_predict_input"
+from cellweave.pipelines.wiring import RUN, checked_cells, namespaced, with_cell_table
 
 
 def create_pipeline() -> Pipeline:
-    return Pipeline(
-        [
-            own_cells("hvae_predict", "new_counts", "hvae_reference", "check_cells_to_map"),
-            Node(
-                nodes.map_cells,
-                [_CELLS, "hvae_reference", "params:hvae_predict", "params:seed", "params:device"],
-                ["mapped_cells", "hvae_predict_embedding", "hvae_predict_cells"],
-                name="map_cells",
-            ),
-            Node(
-                nodes.report_mapping,
-                [_CELLS, "mapped_cells", "hvae_reference", "params:input", "params:seed"],
-                ["hvae_predict_metrics", "hvae_predict_report"],
-                name="report_mapping",
-            ),
-        ]
-    )
+    steps = [
+        with_cell_table("new_counts"),
+        checked_cells(),
+        Node(
+            nodes.map_cells,
+            ["input", "reference", "params:hvae_predict", *RUN],
+            ["mapping", "embedding", "cells"],
+            name="map_cells",
+            tags="infer",
+        ),
+        Node(
+            nodes.report_mapping,
+            ["input", "mapping", "reference", "params:input", "params:seed"],
+            ["metrics", "report"],
+            name="report_mapping",
+            tags="report",
+        ),
+    ]
+    return namespaced("hvae_predict", steps)

@@ -5,13 +5,13 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from cellweave.datasets.earlier import Reference
-from cellweave.inputs.columns import query_keys
-from cellweave.inputs.record import RECORD
-from cellweave.inputs.tables.cell_table import join_cell_table
+from cellweave.data.columns import query_keys
+from cellweave.data.record import RECORD
+from cellweave.io.tables.cell_table import join_cell_table
 from cellweave.methods.preprocess import report
 from cellweave.methods.preprocess.cells import MIN_CELLS, collect_cells, filter_down_to
 from cellweave.methods.preprocess.params import PreprocessParams
+from cellweave.shell.datasets.earlier import Reference
 
 
 def add_cell_table(adata: AnnData, table: pd.DataFrame | None) -> AnnData:

@@ -9,12 +9,11 @@ from anndata import AnnData
 from scipy import sparse
 
 import cellweave
-from cellweave.datasets.psi import PSI
-from cellweave.errors import InputError
-from cellweave.inputs.columns import batch_column, column_keys, read_batches
-from cellweave.inputs.junction_files import group_into_events
-from cellweave.inputs.junctions.layers import EVENT
-from cellweave.inputs.record import (
+from cellweave.core.errors import InputError
+from cellweave.data.columns import batch_column, column_keys, read_batches
+from cellweave.data.junctions.events import group_into_events
+from cellweave.data.junctions.layers import EVENT
+from cellweave.data.record import (
     RECORD,
     Arrays,
     assemble,
@@ -22,9 +21,10 @@ from cellweave.inputs.record import (
     labels_of,
     with_results,
 )
+from cellweave.io.checkpoint import Checkpoint
 from cellweave.methods.splicing.params import SpliceParams
 from cellweave.report.page import Section, render_page, training_section
-from cellweave.training.checkpoint import Checkpoint
+from cellweave.shell.datasets.psi import PSI
 from cellweave.training.minibatches import chunks
 
 logger = logging.getLogger(__name__)
@@ -83,7 +83,7 @@ def embed_cells(
     from cellweave.methods.splicing.report import EMBEDDING
 
     model = cellweave.EDDISPLICE.from_checkpoint(checkpoint, device=device)
-    model.adata = model.adopt(cells)
+    model.adata = model.setup_preprocessed(cells)
     embedding = model.get_latent_representation()
     psi = PSI(cells.obs, junctions_of(checkpoint), model.iter_psi() if params.write_psi else None)
     return embedding_arrays(cells, embedding), with_results(cells, {}, {EMBEDDING: embedding}), psi

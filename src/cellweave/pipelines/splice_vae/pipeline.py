@@ -2,44 +2,54 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from cellweave.pipelines.preprocess.pipeline import with_cell_table
 from cellweave.pipelines.splice_vae import nodes
-
-COLUMNS = ["params:batch_key", "params:label_key", "params:sample_key"]
-_CELLS, _OPTIONS, _MODEL = "splice_vae_input", "params:splice_vae", "splice_vae_model"
-_FITTING = [_CELLS, _OPTIONS, "params:seed", "params:device"]
+from cellweave.pipelines.wiring import RUN, namespaced, with_cell_table
 
 
 def create_pipeline() -> Pipeline:
-    evidence = ["splice_vae_cells", "hidden_event_errors", "splice_vae_differential"]
-    return Pipeline(
-        [
-            with_cell_table("junctions"),
-            Node(
-                nodes.find_events,
-                ["junctions_with_table", *COLUMNS, _OPTIONS],
-                [_CELLS, "splice_vae_dropped_junctions"],
-                name="find_events",
-            ),
-            Node(
-                nodes.train_model,
-                _FITTING,
-                [_MODEL, "splice_vae_history"],
-                name="train_splicing_model",
-            ),
-            Node(
-                nodes.embed_cells,
-                [_CELLS, _MODEL, _OPTIONS, "params:device"],
-                ["splice_vae_embedding", "splice_vae_cells", "splice_vae_psi"],
-                name="decode_psi",
-            ),
-            Node(nodes.predict_hidden_events, _FITTING, evidence[1], name="predict_hidden_events"),
-            Node(nodes.compare_labels, _CELLS, evidence[2], name="compare_labels"),
-            Node(
-                nodes.report_splicing,
-                [*evidence, _MODEL, "params:input", "params:seed"],
-                ["splice_vae_metrics", "splice_vae_report"],
-                name="report_splicing",
-            ),
-        ]
-    )
+    steps = [
+        with_cell_table("junctions"),
+        Node(
+            nodes.find_events,
+            [
+                "annotated",
+                "params:batch_key",
+                "params:label_key",
+                "params:sample_key",
+                "params:splice_vae",
+            ],
+            ["input", "dropped_junctions"],
+            name="find_events",
+            tags="prepare",
+        ),
+        Node(
+            nodes.train_model,
+            ["input", "params:splice_vae", *RUN],
+            ["model", "history"],
+            name="train_model",
+            tags="train",
+        ),
+        Node(
+            nodes.embed_cells,
+            ["input", "model", "params:splice_vae", "params:device"],
+            ["embedding", "cells", "psi"],
+            name="decode_psi",
+            tags="infer",
+        ),
+        Node(
+            nodes.predict_hidden_events,
+            ["input", "params:splice_vae", *RUN],
+            "hidden_events",
+            name="predict_hidden_events",
+            tags="train",
+        ),
+        Node(nodes.compare_labels, "input", "differential", name="compare_labels", tags="infer"),
+        Node(
+            nodes.report_splicing,
+            ["cells", "hidden_events", "differential", "model", "params:input", "params:seed"],
+            ["metrics", "report"],
+            name="report_splicing",
+            tags="report",
+        ),
+    ]
+    return namespaced("splice_vae", steps)

@@ -7,17 +7,17 @@ import pandas as pd
 from anndata import AnnData
 
 import cellweave
-from cellweave.datasets.earlier import Reference
-from cellweave.datasets.psi import PSI
-from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import query_keys
-from cellweave.inputs.gene_matching import MIN_OVERLAP
-from cellweave.inputs.genes import column_mover
-from cellweave.inputs.junctions.layers import EVENT
-from cellweave.inputs.large.streamed import blockwise
-from cellweave.inputs.record import RECORD, Arrays, assemble, batches_of, notes_of
+from cellweave.core.errors import InputError, listing
+from cellweave.data.columns import query_keys
+from cellweave.data.gene_matching import MIN_OVERLAP
+from cellweave.data.genes import column_mover
+from cellweave.data.junctions.layers import EVENT
+from cellweave.data.large.streamed import blockwise
+from cellweave.data.record import RECORD, Arrays, assemble, batches_of, notes_of
 from cellweave.methods.splicing.params import SpliceQueryParams
 from cellweave.pipelines.splice_vae import nodes as training
+from cellweave.shell.datasets.earlier import Reference
+from cellweave.shell.datasets.psi import PSI
 
 
 def match_events(
@@ -74,7 +74,7 @@ def report_splicing(
     sample = evaluation.by_event(cells, evaluation.sample_of(cells, seed, covariates))
     visible, left_out = evaluation.hide_events(sample, seed)
     visible.uns[RECORD] = cells.uns[RECORD]
-    hidden = evaluation.hidden_errors(model, model.adopt(visible), left_out) or {}
+    hidden = evaluation.hidden_errors(model, model.setup_preprocessed(visible), left_out) or {}
     note = "A random fifth of each cell's events was hidden from the reference's model."
     return training.judge_and_report(
         "splice_vae_predict", cells, hidden, note, differential, [], source, seed

@@ -2,46 +2,35 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from cellweave.pipelines.preprocess.pipeline import with_cell_table
 from cellweave.pipelines.splice_vae.nodes import compare_labels
-from cellweave.pipelines.splice_vae.pipeline import COLUMNS
 from cellweave.pipelines.splice_vae_predict import nodes
-
-_MODEL = "splice_vae_reference"
-
-
-def _own(*names: str) -> list[str]:
-    return [f"splice_vae_predict_{name}" for name in names]
+from cellweave.pipelines.wiring import RUN, namespaced, with_cell_table
 
 
 def create_pipeline() -> Pipeline:
-    return Pipeline(
-        [
-            with_cell_table("new_junctions"),
-            Node(
-                nodes.match_events,
-                ["new_junctions_with_table", _MODEL, *COLUMNS],
-                *_own("input"),
-                name="match_events",
-            ),
-            Node(
-                nodes.embed_cells,
-                [*_own("input"), _MODEL, "params:splice_vae_predict", "params:device"],
-                _own("embedding", "cells", "psi"),
-                name="decode_new_psi",
-            ),
-            Node(compare_labels, *_own("input", "differential"), name="compare_new_labels"),
-            Node(
-                nodes.report_splicing,
-                [
-                    *_own("cells", "differential"),
-                    _MODEL,
-                    "params:input",
-                    "params:seed",
-                    "params:device",
-                ],
-                _own("metrics", "report"),
-                name="report_new_splicing",
-            ),
-        ]
-    )
+    steps = [
+        with_cell_table("new_junctions"),
+        Node(
+            nodes.match_events,
+            ["annotated", "reference", "params:batch_key", "params:label_key", "params:sample_key"],
+            "input",
+            name="match_events",
+            tags="prepare",
+        ),
+        Node(
+            nodes.embed_cells,
+            ["input", "reference", "params:splice_vae_predict", "params:device"],
+            ["embedding", "cells", "psi"],
+            name="decode_psi",
+            tags="infer",
+        ),
+        Node(compare_labels, "input", "differential", name="compare_labels", tags="infer"),
+        Node(
+            nodes.report_splicing,
+            ["cells", "differential", "reference", "params:input", *RUN],
+            ["metrics", "report"],
+            name="report_splicing",
+            tags="report",
+        ),
+    ]
+    return namespaced("splice_vae_predict", steps)

@@ -5,14 +5,14 @@ from typing import Any
 import pandas as pd
 from anndata import AnnData
 
-from cellweave.datasets.earlier import Reference
-from cellweave.errors import InputError, listing
-from cellweave.inputs.record import RECORD, Arrays
+from cellweave.core.errors import InputError, listing
+from cellweave.data.record import RECORD, Arrays
+from cellweave.io.checkpoint import Checkpoint
 from cellweave.methods.preprocess.cells import split_cells
 from cellweave.methods.supervised.params import PredictionParams, SupervisedParams
 from cellweave.pipelines.supervised_predict import nodes as predicting
 from cellweave.report.page import Section, render_page
-from cellweave.training.checkpoint import Checkpoint
+from cellweave.shell.datasets.earlier import Reference
 
 
 def without_query(cells: AnnData, query_fraction: float, seed: int) -> AnnData:

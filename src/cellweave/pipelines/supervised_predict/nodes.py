@@ -7,10 +7,10 @@ import pandas as pd
 from anndata import AnnData
 
 import cellweave
-from cellweave.datasets.earlier import Reference
-from cellweave.inputs.record import embedding_arrays, with_results
+from cellweave.data.record import embedding_arrays, with_results
 from cellweave.methods.supervised.params import PredictionParams
 from cellweave.report.page import render_page
+from cellweave.shell.datasets.earlier import Reference
 
 EMBEDDING = "X_supervised"
 _OBS_COLUMNS = {
@@ -25,7 +25,9 @@ def label_cells(
     cells: AnnData, reference: Reference, params: PredictionParams, device: str
 ) -> tuple[Any, dict[str, np.ndarray], pd.DataFrame, AnnData]:
     model = cellweave.SimCLR.from_checkpoint(reference.checkpoint, device=device)
-    prediction = model.annotate(model.adopt(cells), ignore_gene_case=params.ignore_gene_case)
+    prediction = model.annotate(
+        model.setup_preprocessed(cells), ignore_gene_case=params.ignore_gene_case
+    )
     table = prediction.table
     columns = {name: np.array(table[column].tolist()) for column, name in _OBS_COLUMNS.items()}
     return (

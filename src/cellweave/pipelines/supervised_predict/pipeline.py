@@ -2,41 +2,34 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from cellweave.pipelines.preprocess.pipeline import own_cells
 from cellweave.pipelines.supervised_predict import nodes
-
-_CELLS, _OPTIONS = "supervised_predict_input", "params:supervised_predict"
+from cellweave.pipelines.wiring import checked_cells, namespaced, with_cell_table
 
 
 def create_pipeline() -> Pipeline:
-    return Pipeline(
-        [
-            own_cells(
-                "supervised_predict", "new_counts", "supervised_reference", "check_cells_to_label"
-            ),
-            Node(
-                nodes.label_cells,
-                [_CELLS, "supervised_reference", _OPTIONS, "params:device"],
-                [
-                    "new_labels",
-                    "supervised_predict_embedding",
-                    "supervised_predict_predictions",
-                    "supervised_predict_cells",
-                ],
-                name="label_new_cells",
-            ),
-            Node(
-                nodes.report_labels,
-                [
-                    _CELLS,
-                    "new_labels",
-                    "supervised_reference",
-                    "params:input",
-                    _OPTIONS,
-                    "params:seed",
-                ],
-                ["supervised_predict_metrics", "supervised_predict_report"],
-                name="report_labels",
-            ),
-        ]
-    )
+    steps = [
+        with_cell_table("new_counts"),
+        checked_cells(),
+        Node(
+            nodes.label_cells,
+            ["input", "reference", "params:supervised_predict", "params:device"],
+            ["labels", "embedding", "predictions", "cells"],
+            name="label_cells",
+            tags="infer",
+        ),
+        Node(
+            nodes.report_labels,
+            [
+                "input",
+                "labels",
+                "reference",
+                "params:input",
+                "params:supervised_predict",
+                "params:seed",
+            ],
+            ["metrics", "report"],
+            name="report_labels",
+            tags="report",
+        ),
+    ]
+    return namespaced("supervised_predict", steps)

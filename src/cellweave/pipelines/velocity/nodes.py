@@ -7,11 +7,11 @@ import pandas as pd
 from anndata import AnnData
 
 import cellweave
+from cellweave.io.checkpoint import Checkpoint
 from cellweave.methods.velocity.layers import require_tables
 from cellweave.methods.velocity.params import VelocityParams
 from cellweave.pipelines.velocity.reading import as_read
 from cellweave.report.page import render_page, training_section
-from cellweave.training.checkpoint import Checkpoint
 
 logger = logging.getLogger(__name__)
 

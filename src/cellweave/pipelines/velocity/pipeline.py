@@ -2,47 +2,57 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from cellweave.pipelines.preprocess.pipeline import with_cell_table
 from cellweave.pipelines.velocity import nodes
 from cellweave.pipelines.velocity.reading import read_layers
-
-WHERE = ["params:batch_key", "params:label_key", "params:preprocess"]
-_SETTINGS = ["params:velocity", "params:seed", "params:device"]
+from cellweave.pipelines.wiring import RUN, namespaced, with_cell_table
 
 
 def create_pipeline() -> Pipeline:
-    return Pipeline(
-        [
-            with_cell_table("splicing_counts"),
-            Node(
-                read_layers,
-                ["splicing_counts_with_table", "smoothing_embedding", *WHERE, *_SETTINGS],
-                ["velocity_input", "velocity_dropped_cells"],
-                name="find_spliced_and_unspliced",
-            ),
-            Node(
-                nodes.smooth_counts,
-                ["velocity_input", "params:velocity", "params:seed"],
-                ["moments", "velocity_dropped_genes"],
-                name="smooth_counts",
-            ),
-            Node(
-                nodes.train_model,
-                ["moments", *_SETTINGS],
-                ["velocity_model", "velocity_history"],
-                name="fit_kinetics",
-            ),
-            Node(
-                nodes.infer_velocity,
-                ["moments", "velocity_model", *_SETTINGS],
-                "velocity_cells",
-                name="infer_velocity",
-            ),
-            Node(
-                nodes.report_velocity,
-                ["velocity_cells", "velocity_model", "params:input", *_SETTINGS[1:]],
-                ["velocity_metrics", "velocity_permutation_scores", "velocity_report"],
-                name="judge_velocity",
-            ),
-        ]
-    )
+    steps = [
+        with_cell_table("splicing_counts"),
+        Node(
+            read_layers,
+            [
+                "annotated",
+                "smoothing_embedding",
+                "marker_panel",
+                "params:batch_key",
+                "params:label_key",
+                "params:preprocess",
+                "params:velocity",
+                *RUN,
+            ],
+            ["input", "dropped_cells"],
+            name="find_spliced_and_unspliced",
+            tags="prepare",
+        ),
+        Node(
+            nodes.smooth_counts,
+            ["input", "params:velocity", "params:seed"],
+            ["moments", "dropped_genes"],
+            name="smooth_counts",
+            tags="prepare",
+        ),
+        Node(
+            nodes.train_model,
+            ["moments", "params:velocity", *RUN],
+            ["model", "history"],
+            name="fit_kinetics",
+            tags="train",
+        ),
+        Node(
+            nodes.infer_velocity,
+            ["moments", "model", "params:velocity", *RUN],
+            "cells",
+            name="infer_velocity",
+            tags="infer",
+        ),
+        Node(
+            nodes.report_velocity,
+            ["cells", "model", "params:input", *RUN],
+            ["metrics", "permutation_scores", "report"],
+            name="judge_velocity",
+            tags="report",
+        ),
+    ]
+    return namespaced("velocity", steps)

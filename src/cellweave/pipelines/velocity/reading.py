@@ -7,12 +7,12 @@ import numpy as np
 import pandas as pd
 from anndata import AnnData
 
-from cellweave.errors import InputError, listing
-from cellweave.inputs.columns import DEFAULT_BATCH_KEY, column_keys, find_column
-from cellweave.inputs.count_checks import cell_totals
-from cellweave.inputs.counts import as_csr
-from cellweave.inputs.markers import read_markers
-from cellweave.inputs.record import (
+from cellweave.core.errors import InputError, listing
+from cellweave.data.columns import DEFAULT_BATCH_KEY, column_keys, find_column
+from cellweave.data.count_checks import cell_totals
+from cellweave.data.counts import as_csr
+from cellweave.data.markers import MarkerPanel
+from cellweave.data.record import (
     RECORD,
     Arrays,
     assemble,
@@ -35,6 +35,7 @@ logger = logging.getLogger(__name__)
 def read_layers(
     adata: AnnData,
     stored: Arrays | None,
+    panel: MarkerPanel,
     batch_key: str | None,
     label_key: str | None,
     filters: PreprocessParams,
@@ -75,7 +76,7 @@ def read_layers(
             notes = ["The file has no counts to smooth afresh, so its batches are not corrected."]
         else:
             embedding = "X_batch_free"
-            cells.obsm[embedding] = _batch_free(cells, filters, seed, device)
+            cells.obsm[embedding] = _batch_free(cells, panel, filters, seed, device)
     elif embedding is None and is_unasked and _has_batches(cells.obs):
         notes = ["The cells' batches are not corrected. To correct them, set batch_key."]
     for note in notes:
@@ -115,8 +116,10 @@ def _has_batches(obs: pd.DataFrame) -> bool:
     return key is not None and obs[key].nunique() > 1
 
 
-def _batch_free(cells: AnnData, filters: PreprocessParams, seed: int, device: str) -> np.ndarray:
-    cells = select_genes(cells, read_markers(), filters)[0]
+def _batch_free(
+    cells: AnnData, panel: MarkerPanel, filters: PreprocessParams, seed: int, device: str
+) -> np.ndarray:
+    cells = select_genes(cells, panel, filters)[0]
     checkpoint = hvae.train_model(cells, HVAEParams(), seed, device)[0]
     return hvae.embed_cells(cells, checkpoint, device)[0]["embedding"]
 

@@ -6,10 +6,10 @@ import pandas as pd
 from anndata import AnnData
 
 import cellweave
-from cellweave.datasets.earlier import Reference
 from cellweave.methods.velocity.params import QueryParams
 from cellweave.pipelines.velocity.nodes import judge_and_report
 from cellweave.pipelines.velocity.reading import as_read
+from cellweave.shell.datasets.earlier import Reference
 
 
 def infer_velocity(

@@ -2,39 +2,43 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from cellweave.pipelines.preprocess.pipeline import with_cell_table
-from cellweave.pipelines.velocity.pipeline import WHERE
 from cellweave.pipelines.velocity.reading import read_layers
 from cellweave.pipelines.velocity_predict import nodes
-
-_SETTINGS = ["params:velocity_predict", "params:seed", "params:device"]
+from cellweave.pipelines.wiring import RUN, namespaced, with_cell_table
 
 
 def create_pipeline() -> Pipeline:
-    return Pipeline(
-        [
-            with_cell_table("new_splicing_counts"),
-            Node(
-                read_layers,
-                ["new_splicing_counts_with_table", "new_smoothing_embedding", *WHERE, *_SETTINGS],
-                ["velocity_predict_input", "velocity_predict_dropped_cells"],
-                name="find_new_spliced_and_unspliced",
-            ),
-            Node(
-                nodes.infer_velocity,
-                ["velocity_predict_input", "velocity_reference", *_SETTINGS],
-                "velocity_predict_cells",
-                name="infer_new_velocity",
-            ),
-            Node(
-                nodes.report_velocity,
-                ["velocity_predict_cells", "velocity_reference", "params:input", *_SETTINGS[1:]],
-                [
-                    "velocity_predict_metrics",
-                    "velocity_predict_permutation_scores",
-                    "velocity_predict_report",
-                ],
-                name="judge_new_velocity",
-            ),
-        ]
-    )
+    steps = [
+        with_cell_table("new_splicing_counts"),
+        Node(
+            read_layers,
+            [
+                "annotated",
+                "smoothing_embedding",
+                "marker_panel",
+                "params:batch_key",
+                "params:label_key",
+                "params:preprocess",
+                "params:velocity_predict",
+                *RUN,
+            ],
+            ["input", "dropped_cells"],
+            name="find_spliced_and_unspliced",
+            tags="prepare",
+        ),
+        Node(
+            nodes.infer_velocity,
+            ["input", "reference", "params:velocity_predict", *RUN],
+            "cells",
+            name="infer_velocity",
+            tags="infer",
+        ),
+        Node(
+            nodes.report_velocity,
+            ["cells", "reference", "params:input", *RUN],
+            ["metrics", "permutation_scores", "report"],
+            name="judge_velocity",
+            tags="report",
+        ),
+    ]
+    return namespaced("velocity_predict", steps)

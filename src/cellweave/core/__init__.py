@@ -1,0 +1,1 @@
+"""Errors, limits and the base of all options."""

@@ -1,0 +1,1 @@
+"""What the methods work on: counts in memory or on disk, genes, and the cells' columns."""

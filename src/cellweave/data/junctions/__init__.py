@@ -1,0 +1,1 @@
+"""Junction reads, and their grouping into events."""

@@ -1,1 +1,0 @@
-"""What happens around a run: checks, the output folder and tracking."""

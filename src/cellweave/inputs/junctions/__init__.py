@@ -1,1 +1,0 @@
-"""Junction reads: their formats, checks and events."""

@@ -1,0 +1,1 @@
+"""Aligners' junction counts."""

@@ -1,0 +1,183 @@
+"""What the model classes have in common: their data, their description and their checkpoint."""
+
+import logging
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from copy import deepcopy
+from functools import cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Self
+
+import pandas as pd
+import torch
+from anndata import AnnData
+
+from cellweave.core.errors import DivergenceError, InputError
+from cellweave.data.columns import as_integers, query_batch_key
+from cellweave.data.counts import Counts, find_counts
+from cellweave.data.record import RECORD, assemble
+from cellweave.io.atomic import replacing
+from cellweave.io.checkpoint import MODEL_FILE, Checkpoint
+from cellweave.training.device import choose_device, device_name
+from cellweave.training.loop import Outcome
+
+logger = logging.getLogger(__name__)
+
+
+class Model(ABC):
+    # The key in ``uns`` that ``setup_anndata`` writes.
+    _SETUP: ClassVar[str]
+
+    module: Any
+    adata: AnnData | None
+    # All that a checkpoint holds besides the weights.
+    _description: dict[str, Any]
+    _training_data: AnnData | None = None
+
+    @property
+    def genes(self) -> pd.Index:
+        return pd.Index(self._description["genes"])
+
+    @property
+    def gene_aliases(self) -> dict[str, list[str]]:
+        """The genes' other names in the training data, such as their ids or symbols."""
+        return self._description.get("gene_aliases", {})
+
+    @property
+    def batches(self) -> pd.Index:
+        return pd.Index(self._description["batches"])
+
+    @property
+    def history(self) -> pd.DataFrame:
+        """The loss terms at each check."""
+        return pd.DataFrame(self._description["history"])
+
+    @property
+    def training_summary(self) -> dict[str, Any]:
+        """The device, the steps taken, the step whose weights were kept, and the speed."""
+        self._require_training()
+        return dict(self._description["training"])
+
+    def save(self, path: str | Path, *, overwrite: bool = False) -> None:
+        """Write one safetensors file, which holds no cell's data. ``path`` may be its folder."""
+        file, content = _file(path), self.to_checkpoint().to_bytes()
+        if file.exists() and file.stat().st_size:
+            if not _is_model(file):
+                raise InputError(f"{file} exists and is not a model. Choose another path.")
+            if not overwrite:
+                raise InputError(f"{file} exists. Choose another path, or set overwrite=True.")
+        with replacing(file) as temporary:
+            temporary.write_bytes(content)
+
+    @classmethod
+    def load(cls, path: str | Path, adata: AnnData | None = None, *, device: str = "auto") -> Self:
+        """Open a saved model. ``adata`` becomes the data that its methods use by default."""
+        return cls.from_checkpoint(Checkpoint.read(_file(path)), adata, device=device)
+
+    def to_checkpoint(self) -> Checkpoint:
+        self._require_training()
+        state = self.module.state_dict().items()
+        tensors = {name: value.cpu().numpy().copy() for name, value in state}
+        return Checkpoint(type(self).__name__, tensors, deepcopy(self._description))
+
+    @classmethod
+    def from_checkpoint(
+        cls, checkpoint: Checkpoint, adata: AnnData | None = None, *, device: str = "auto"
+    ) -> Self:
+        checkpoint.require_model(cls.__name__)
+        model = cls.__new__(cls)
+        model._description, model.adata = deepcopy(checkpoint.metadata), adata
+        # Format 1 wrote a column of floats as 3.0, where new cells now read 3.
+        categories = model._description.get("covariates", {}).get("categories", {})
+        for names in [model._description.get("batches", []), *categories.values()]:
+            if len(set(renamed := as_integers(names))) == len(names):
+                names[:] = renamed
+        weights = {name: torch.tensor(values) for name, values in checkpoint.tensors.items()}
+        try:
+            model.module = model._new_module()
+            model.module.load_state_dict(weights)
+        except (KeyError, RuntimeError, InputError) as error:
+            raise InputError(
+                f"{checkpoint.source} is damaged, or from a newer cellweave: {error}"
+            ) from None
+        model.module.to(choose_device(device))
+        return model
+
+    @classmethod
+    def setup_preprocessed(cls, cells: AnnData) -> AnnData:
+        """Cells that a pipeline has checked, set up for a trained model's methods."""
+        adata = assemble(cells.X, cells.obs, cells.var, {}, {})
+        if RECORD not in cells.uns:
+            raise InputError(f"No pipeline wrote these cells. Use {cls.__name__}.setup_anndata.")
+        batch_key = cells.uns[RECORD].get("batch_key")
+        adata.uns[cls._SETUP] = {"layer": "X", "check": False, "batch_key": batch_key}
+        return adata
+
+    @abstractmethod
+    def _new_module(self) -> torch.nn.Module:
+        """Untrained networks of the shape that the description gives."""
+
+    def _setup_of(self, adata: AnnData) -> dict[str, Any]:
+        if self._SETUP not in adata.uns:
+            raise InputError(f"Call {type(self).__name__}.setup_anndata(adata, ...) first.")
+        return adata.uns[self._SETUP]
+
+    def _set_training_options(self, given: dict[str, Any]) -> None:
+        if given.keys() & {"epochs", "max_epochs"}:
+            given.setdefault("max_steps", None)
+        self._description["params"] |= given
+
+    def _fit_on(self, device: torch.device, n_cells: int, fitting: Callable[[], Outcome]) -> None:
+        """Run ``fitting``, and add its outcome to the description."""
+        self.module.to(device)
+        earlier, name = self._description["training"], device_name(device)
+        logger.info("Training on %s: %d cells, %d features.", name, n_cells, len(self.genes))
+        before = [weights.detach().clone() for weights in self.module.parameters()]
+        self._description["training"] = {"device": name}
+        try:
+            summary = vars(fitting()).copy()
+        except BaseException as error:
+            if all(map(torch.equal, before, self.module.parameters(), strict=True)):
+                self._description["training"] = earlier
+            if isinstance(error, DivergenceError) and self._description["training"]:
+                error.last_good = self.to_checkpoint()
+            raise
+        self._description["history"] = summary.pop("history")
+        self._description["training"] |= summary
+
+    @cached_property
+    def _generator(self) -> torch.Generator:
+        """Each call draws anew, and the same calls on the same model draw the same."""
+        return torch.Generator().manual_seed(self._description["seed"])
+
+    def _chosen(self, adata: AnnData | None) -> AnnData:
+        if adata is None and self.adata is None:
+            raise InputError("This model has no cells of its own: pass adata.")
+        return self.adata if adata is None else adata
+
+    def _counts(self, cells: AnnData) -> Counts:
+        setup, layer = cells.uns.get(self._SETUP, {}), self._description["layer"]
+        if cells is not self._training_data:
+            layer = setup.get("layer", layer if layer in cells.layers else None)
+        return find_counts(cells, layer, check=setup.get("check", True))
+
+    def _query_batch_key(self, cells: AnnData) -> str | None:
+        """The column that ``setup_anndata`` named, or else the model's, if the cells have it."""
+        if self._SETUP in cells.uns:
+            return cells.uns[self._SETUP].get("batch_key")
+        return query_batch_key(cells.obs, self._description["batch_key"])
+
+    def _require_training(self) -> None:
+        if self._description["training"] is None:
+            raise InputError("The model is not trained yet: call train().")
+
+
+def _is_model(path: Path) -> bool:
+    """Whether it begins as safetensors files do, whole or not: with a length, then JSON."""
+    with path.open("rb") as file:
+        return file.read(10).endswith(b'\0\0\0{"')
+
+
+def _file(path: str | Path) -> Path:
+    is_folder = Path(path).is_dir() if Path(path).exists() else str(path).endswith("/")
+    return Path(path, MODEL_FILE) if is_folder else Path(path)

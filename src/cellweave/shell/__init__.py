@@ -1,0 +1,1 @@
+"""All that ties the pipelines to Kedro, an output folder and MLflow."""
