@@ -3,6 +3,7 @@
 import hashlib
 import io
 import os
+import re
 import subprocess
 import sys
 from dataclasses import is_dataclass
@@ -69,11 +70,12 @@ def test_no_node_changes_its_inputs_or_opens_a_file(name, project):
     def checked(node, inputs):
         before, opened, io_open = digest(inputs), [], io.open
         with patch(
-            "io.open", side_effect=lambda file, *a, **k: opened.append(file) or open(file, *a, **k)
+            "io.open",
+            side_effect=lambda file, *a, **k: opened.append(file) or io_open(file, *a, **k),
         ):
             outputs = node.run(inputs)
         assert digest(inputs) == before, node.name
-        assert not [file for file in opened if str(file).endswith((".txt", ".h5ad", ".npz"))]
+        assert not [file for file in opened if re.search(r"markers|\.(h5ad|npz|csv)$", str(file))]
         return outputs
 
     assert f"{name}.report" in run_and_predict(name, plain_cells(), runner=checked)

@@ -61,6 +61,13 @@ def aliases(var: pd.DataFrame, genes: pd.Index) -> dict[str, list[str]]:
     }
 
 
+def positions_of(genes: pd.Index, var: pd.DataFrame) -> np.ndarray:
+    """Each gene's first row in ``var``, under any of its names there; -1 if it has none."""
+    columns = [var.index.to_series(), *identifiers(var).values()]
+    rows = {name: row for names in columns[::-1] for row, name in list(enumerate(names))[::-1]}
+    return np.array([rows.get(gene, -1) for gene in genes], int)
+
+
 def without_version(names: pd.Series) -> pd.Series:
     names = names.astype(str).copy()
     # Most names have no dot, which is far quicker to see than to try the pattern.

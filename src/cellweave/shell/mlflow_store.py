@@ -66,7 +66,11 @@ def load_run(
     with tempfile.TemporaryDirectory() as folder:
         path = client.download_artifacts(run_id, f"{chosen[0]}/{MODEL_FILE}", folder)
         checkpoint = Checkpoint.read(Path(path))
-    return getattr(cellweave, checkpoint.model).from_checkpoint(checkpoint, adata, device=device)
+    # A user's own class is found once it has been imported.
+    from cellweave.models.base import Model
+
+    kind = Model.KINDS.get(checkpoint.model) or getattr(cellweave, checkpoint.model)
+    return kind.from_checkpoint(checkpoint, adata, device=device)
 
 
 def follow_move(uri: str) -> None:

@@ -35,12 +35,12 @@ def training_arguments(
         if name not in _DISPLAY and (value is not None or name not in order)
     }
     device = options.pop("device", options.pop("accelerator", "auto"))
-    device, GPUs = "cuda" if device == "gpu" else device, options.pop("devices", "auto")
-    if isinstance(GPUs, list) and len(GPUs) == 1:
-        device = f"cuda:{GPUs[0]}"
-    elif GPUs not in ("auto", 1):
+    device, gpus = "cuda" if device == "gpu" else device, options.pop("devices", "auto")
+    if isinstance(gpus, list) and len(gpus) == 1:
+        device = f"cuda:{gpus[0]}"
+    elif gpus not in ("auto", 1):
         raise InputError(
-            f"For devices={GPUs!r}, train inside: with cellweave.on_devices(<number>)."
+            f"For devices={gpus!r}, train inside: with cellweave.on_devices(<number>)."
         )
     if (parts := options.pop("external_indexing", None)) is None:
         return device, None, options

@@ -1,7 +1,7 @@
 """The HVAE on AnnData."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -17,24 +17,34 @@ from cellweave.core.limits import require_memory
 from cellweave.core.options import DEFAULT_SEED
 from cellweave.data.columns import DEFAULT_BATCH_KEY, as_integers, batch_column, read_batches
 from cellweave.data.counts import find_counts
-from cellweave.data.gene_identity import aliases
+from cellweave.data.gene_identity import aliases, positions_of
 from cellweave.data.gene_matching import align_genes
-from cellweave.data.genes import cells_per_gene, gene_names
+from cellweave.data.genes import cells_per_gene, counts_of, gene_names
 from cellweave.data.markers import MarkerPanel, match_markers
 from cellweave.io.markers import read_markers
 from cellweave.methods.hvae.fitting import fit_hvae
 from cellweave.methods.hvae.module import CHUNK_CELLS, HVAEModule
+from cellweave.methods.hvae.objective import HVAEObjective
 from cellweave.methods.hvae.params import HVAEParams, MappingParams, TrainingParams, preset_values
 from cellweave.methods.hvae.query import MappedQuery, embed_query
 from cellweave.methods.hvae.sharing import MMDWeights, Sharing
-from cellweave.models.base import Model
-from cellweave.training.device import choose_device, seeded, sharing_cores
-from cellweave.training.minibatches import chunks
+from cellweave.models.base import Rows
+from cellweave.models.record import ModelRecord
+from cellweave.models.variational import VariationalModel
+from cellweave.training.device import choose_device, sharing_cores
+from cellweave.training.minibatches import chosen_rows, chunks
+from cellweave.training.objective import Terms
 
 logger = logging.getLogger(__name__)
 
+_REGRESSED_CELLS = 20_000
 
-class HVAE(Model):
+
+class HVAERecord(ModelRecord):
+    markers: list[str]
+
+
+class HVAE(VariationalModel[HVAEParams, HVAERecord]):
     """A hierarchical VAE that embeds single-cell counts without their batch effects.
 
     ``options`` are those of the ``hvae`` pipeline, with the same defaults; they beat ``preset``.
@@ -43,6 +53,7 @@ class HVAE(Model):
     """
 
     _SETUP = "cellweave_hvae"
+    _PARAMS = HVAEParams
     module: HVAEModule
 
     def __init__(
@@ -55,21 +66,19 @@ class HVAE(Model):
     ) -> None:
         setup = self._setup_of(adata)
         genes = gene_names(var := find_counts(adata, setup["layer"], check=False).var)
-        self._description = {
-            "params": HVAEParams.parse(preset_values(preset) | options).model_dump(),
-            "seed": int(seed),
-            "preprocessing": {"input": "log1p of counts per input_depth", "repeated_genes": "sum"},
-            "layer": setup["layer"],
-            "batch_key": setup.get("batch_key"),
-            "genes": genes.tolist(),
-            "gene_aliases": aliases(var, genes),
-            "batches": np.unique(read_batches(adata.obs, setup.get("batch_key"))).tolist(),
-            "markers": genes.intersection(list(setup["markers"]), sort=False).tolist(),
-            "training": None,
-            "history": [],
-        }
-        self.adata = self._training_data = adata
-        self.module = self._new_module()
+        super().__init__(
+            adata,
+            preset_values(preset) | options,
+            seed,
+            preprocessing={"input": "log1p of counts per input_depth", "repeated_genes": "sum"},
+            layer=setup["layer"],
+            batch_key=setup.get("batch_key"),
+            genes=genes.tolist(),
+            gene_aliases=aliases(var, genes),
+            batches=np.unique(read_batches(adata.obs, setup.get("batch_key"))).tolist(),
+            markers=genes.intersection(list(setup["markers"]), sort=False).tolist(),
+        )
+        self._build_module()
 
     @staticmethod
     def setup_anndata(
@@ -108,14 +117,14 @@ class HVAE(Model):
 
         After divergence or Ctrl-C, the model holds the last weights that were good.
         """
-        self._set_training_options(TrainingParams.parse(options).model_dump(exclude_unset=True))
+        self._set_training_options(TrainingParams, options)
         counts, batches = self._read(None)
         target = choose_device(device)
         mmd_weights = self._align(counts, batches)
-        if self._description["training"] is None:
+        if not self.is_trained:
             self.module.start_from_data(counts, batches)
-        markers = self.genes.get_indexer(self._description["markers"])
-        seed = self._description["seed"]
+        markers = self.genes.get_indexer(self.record["markers"])
+        seed = self.record["seed"]
         self._fit_on(
             target,
             len(batches),
@@ -123,10 +132,15 @@ class HVAE(Model):
         )
 
     @sharing_cores(cpu_count())
-    def get_latent_representation(self, adata: AnnData | None = None) -> np.ndarray:
+    def get_latent_representation(
+        self, adata: AnnData | None = None, indices: Rows = None
+    ) -> np.ndarray:
         """Each cell's posterior mean. Another ``adata`` is aligned by gene and batch name."""
         self._require_training()
-        return self.module.posterior(*self._read(adata)).mean.numpy()
+        counts, batches = self._read(adata)
+        if indices is not None:
+            counts, batches = counts[rows := chosen_rows(len(batches), indices)], batches[rows]
+        return self.module.posterior(counts, batches).mean.numpy()
 
     @sharing_cores(cpu_count())
     def map_query(
@@ -160,7 +174,7 @@ class HVAE(Model):
             read_batches(adata.obs, self._query_batch_key(adata)),
             genes=self.genes,
             known=self.batches,
-            markers=self.genes.get_indexer(self._description["markers"]),
+            markers=self.genes.get_indexer(self.record["markers"]),
             anchors=anchors,
             steps=params.max_steps,
             seed=seed,
@@ -178,47 +192,75 @@ class HVAE(Model):
         """Denoised, batch-corrected expression, scaled to ``library_size`` over the model's genes.
 
         Every cell is decoded in the same batch: ``transform_batch``, or the average one.
+        ``gene_list`` may name any gene of these cells: one that the model lacks is regressed on it.
         """
         genes = self.genes if gene_list is None else pd.Index(np.atleast_1d(gene_list))
-        columns = _positions(self.genes, genes, "gene")
         n_bytes = 4 * self._chosen(adata).n_obs * len(genes)
         require_memory(n_bytes, "The table of expression", "Give fewer cells or a gene_list")
-        latent = torch.from_numpy(self.get_latent_representation(adata)).to(self.module.device)
+        columns = positions_of(genes, pd.DataFrame(self.gene_aliases, self.genes))
+        latent = torch.from_numpy(self.get_latent_representation(adata)).to(self.device)
         blend = self.module.batch_shares
         if transform_batch is not None:
             code = _positions(self.batches, as_integers([str(transform_batch)]), "batch")
             blend = self.module.design(torch.from_numpy(code).to(latent.device))
+        if (is_other := columns < 0).any():
+            by_state, by_batch = self._other_genes(genes[is_other], adata)
         expression = np.empty((len(latent), len(genes)), np.float32)
         for cells in chunks(np.arange(len(latent)), CHUNK_CELLS):
-            decoded = self.module.decode(latent[cells], blend.expand(len(cells), -1))
-            shares = decoded.log_profile.exp_().cpu().numpy()
-            expression[cells] = library_size * (shares if gene_list is None else shares[:, columns])
+            design = blend.expand(len(cells), -1)
+            shares = self.module.decode(latent[cells], design).log_profile.exp_().cpu().numpy()
+            shares = shares if gene_list is None else shares[:, columns]
+            if is_other.any():
+                hidden = self.module.hidden(latent[cells], design).cpu().numpy()
+                shares[:, is_other] = np.exp(hidden @ by_state + design.cpu().numpy() @ by_batch)
+            expression[cells] = library_size * shares
         return pd.DataFrame(expression, self._chosen(adata).obs_names, genes, copy=False)
 
-    @property
-    def params(self) -> HVAEParams:
-        return HVAEParams.parse(self._description["params"])
+    def _other_genes(self, genes: pd.Index, adata: AnnData | None) -> tuple[np.ndarray, np.ndarray]:
+        """Weights for genes beyond the model's, fitted on a sample of the cells."""
+        from cellweave.methods.hvae.other_genes import regressions
+
+        found, (counts, batches) = self._counts(self._chosen(adata)), self._read(adata)
+        places = positions_of(genes, found.var)
+        if (places < 0).any():
+            raise InputError(
+                f"Neither the model nor these cells have the gene {listing(genes[places < 0])}. "
+                "Give the cells with all their genes."
+            )
+        rows = np.arange(0, len(batches), -(-len(batches) // _REGRESSED_CELLS))
+        latent = self.module.posterior(counts[rows], batches[rows]).mean.to(self.device)
+        design = self.module.design(torch.from_numpy(batches[rows]).to(self.device))
+        names, numbers = np.unique(found.var.index[places], return_inverse=True)
+        return regressions(
+            counts_of(found.matrix[rows], found.var, names.tolist())[:, numbers],
+            counts[rows].sum(1).A1,
+            self.module.hidden(latent, design).cpu().numpy(),
+            design.cpu().numpy(),
+        )
+
+    def _loss_on(self, adata: AnnData | None) -> Callable[[np.ndarray], Terms]:
+        objective = HVAEObjective(self.module, *self._read(adata), np.empty(0), self.params)
+        return lambda rows: objective.staged(lambda step: (1, 1))(rows, 0)
 
     def _align(self, counts: sparse.csr_matrix, batches: np.ndarray) -> MMDWeights | None:
         """Set the batch effects from the states that batches share, and say which those are."""
         present, codes = np.unique(batches, return_inverse=True)
         if self.params.alignment == "assumed" or len(present) == 1:
             return None
-        sharing = Sharing(counts.__getitem__, codes, self._description["seed"])
+        sharing = Sharing(counts.__getitem__, codes, self.record["seed"])
         if (effects := self.module.batch_effects) is not None:
             effects[present] = torch.from_numpy(sharing.effects).to(effects.device)
         return sharing.mmd_weights()
 
     def _new_module(self) -> HVAEModule:
-        sizes = len(self.genes), len(self.batches), len(self._description["markers"])
-        with seeded(self._description["seed"], torch.device("cpu")):
-            return HVAEModule(*sizes, self.params).eval()
+        sizes = len(self.genes), len(self.batches), len(self.record["markers"])
+        return HVAEModule(*sizes, self.params)
 
     def _read(self, adata: AnnData | None) -> tuple[sparse.csr_matrix, np.ndarray]:
         """Counts in the model's gene order, and batches as the model's codes."""
         cells = self._chosen(adata)
         counts = align_genes(self._counts(cells), self.genes, self.gene_aliases).matrix
-        batches = read_batches(cells.obs, self._description["batch_key"])
+        batches = read_batches(cells.obs, self.record["batch_key"])
         return counts, _positions(self.batches, batches, "batch", " Use map_query for new ones.")
 
 

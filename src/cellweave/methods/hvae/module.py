@@ -159,8 +159,11 @@ class HVAEModule(nn.Module):
             log_variance = log_variance - 5
         return Gaussian(mean, log_variance), logits.log_softmax(1)
 
+    def hidden(self, z: Tensor, design: Tensor) -> Tensor:
+        return self.decoder(z, design @ self.batch_embedding)
+
     def decode(self, z: Tensor, design: Tensor) -> Decoded:
-        hidden = self.decoder(z, design @ self.batch_embedding)
+        hidden = self.hidden(z, design)
         offsets = design @ self.gene_offsets if len(self.gene_offsets) > 1 else self.gene_offsets
         if self.batch_effects is not None:
             offsets = offsets + design @ self.batch_effects

@@ -1,7 +1,7 @@
 """EDDISPLICE on AnnData, with the method names and results of SpliceVI's class."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from typing import Any
@@ -26,19 +26,21 @@ from cellweave.methods.splicing.fitting import (
     split_cells,
     start_from_data,
 )
-from cellweave.methods.splicing.module import Covariates, SplicingModule
+from cellweave.methods.splicing.module import SplicingModule
+from cellweave.methods.splicing.objective import loss_terms
 from cellweave.methods.splicing.pairs import Pairs
 from cellweave.methods.splicing.params import EDDISPLICEParams, TrainingParams, preset_values
+from cellweave.methods.splicing.posterior import Posterior
 from cellweave.methods.splicing.reads import Reads
-from cellweave.models.base import Model
-from cellweave.nn.mixture import Gaussian
-from cellweave.training.device import choose_device, seeded, sharing_cores
+from cellweave.models.base import Rows
+from cellweave.models.record import ModelRecord
+from cellweave.models.variational import VariationalModel
+from cellweave.training.device import choose_device, sharing_cores
 from cellweave.training.minibatches import chosen_rows
+from cellweave.training.objective import Terms
 from cellweave.training.peer_arguments import by_name, training_arguments
 
 logger = logging.getLogger(__name__)
-
-Rows = Sequence[int] | np.ndarray | None
 
 _MODEL_ORDER = list(EDDISPLICEParams.model_fields)[len(TrainingParams.model_fields) :]
 _TRAINING_ORDER = """max_epochs lr accelerator devices train_size validation_size shuffle_set_split
@@ -46,10 +48,20 @@ batch_size weight_decay eps early_stopping save_best check_val_every_n_epoch n_s
 n_epochs_kl_warmup reduce_lr_on_plateau lr_factor lr_patience lr_threshold lr_min
 datasplitter_kwargs plan_kwargs""".split()
 _DECODED_VALUES = 4_000_000
-_SIMPLEX_DRAWS = 100
 
 
-class EDDISPLICE(Model):
+class EDDISPLICERecord(ModelRecord):
+    """Its ``genes`` are junctions. The weights are in the order of their events."""
+
+    layers: dict[str, str]
+    # Each junction's event, by its place among the names.
+    events: list[int]
+    event_names: list[str]
+    # Each covariate's categories, or its mean and spread.
+    covariates: dict[str, Any]
+
+
+class EDDISPLICE(VariationalModel[EDDISPLICEParams, EDDISPLICERecord]):
     """A VAE of junction usage, which looks only at the events that each cell has reads of.
 
     ``options`` are the model options of the ``splice_vae`` pipeline, with the same defaults; they
@@ -57,6 +69,7 @@ class EDDISPLICE(Model):
     """
 
     _SETUP = "cellweave_eddisplice"
+    _PARAMS = EDDISPLICEParams
     module: SplicingModule
 
     def __init__(
@@ -68,14 +81,7 @@ class EDDISPLICE(Model):
         **options: Any,
     ) -> None:
         options = by_name(_MODEL_ORDER, in_order, options)
-        self._description = {
-            "params": EDDISPLICEParams.parse(preset_values(preset) | options).model_dump(),
-            "seed": int(seed),
-            "genes": [],
-            "training": None,
-            "history": [],
-        }
-        self.adata = adata
+        super().__init__(adata, preset_values(preset) | options, seed)
         if adata is not None:
             self._build()
 
@@ -128,25 +134,20 @@ class EDDISPLICE(Model):
         watches = given.get("early_stopping") or given.get("save_best")
         if watches and self.params.train_size is None and "validation_size" not in given:
             given.setdefault("train_size", 0.9)
-        self._set_training_options(given)
+        self._set_training_options(TrainingParams, given)
         self.adata = self._chosen(adata)
-        if not self._description["genes"]:
+        if not self.record["genes"]:
             self._build()
-        params, seed, target = self.params, self._description["seed"], choose_device(device)
+        params, seed, target = self.params, self.record["seed"], choose_device(device)
         whole, share = self._reads(None), params.reserved_share
         reads, reserved = replace(whole, window=(share, 1)), replace(whole, window=(0, share))
         split = split or split_cells(len(reads), params, np.random.default_rng(seed))
-        if self._description["training"] is None:
+        if not self.is_trained:
             start_from_data(reads, split[0], seed)
         self._fit_on(target, len(reads), lambda: fit_eddisplice(reads, split, params, seed))
         if share:
-            self._description["training"]["decoder_scale"] = rescale_decoder(
-                reads, reserved, split[0]
-            )
-
-    @property
-    def params(self) -> EDDISPLICEParams:
-        return EDDISPLICEParams.parse(self._description["params"])
+            scale = rescale_decoder(reads, reserved, split[0])
+            self.record["training"] = self.training_summary | {"decoder_scale": scale}
 
     @sharing_cores(cpu_count())
     @torch.no_grad()
@@ -163,7 +164,12 @@ class EDDISPLICE(Model):
         chunks = reads.in_chunks(chosen_rows(len(reads), indices), batch_size or 1024)
         posteriors = (self.module.encode(*chunk) for chunk in chunks)
         return (
-            torch.cat([(self._mean if give_mean else self._draw)(p) for p in posteriors])
+            torch.cat(
+                [
+                    (self._posterior.mean if give_mean else self._posterior.draw)(p)
+                    for p in posteriors
+                ]
+            )
             .cpu()
             .numpy()
         )
@@ -197,7 +203,7 @@ class EDDISPLICE(Model):
         """Decoded PSI p blended with the cell's own reads: (c·p + k) / (c + n)."""
         table, done = self._empty_table(adata, indices), 0
         for decoded, pairs in self._decoded(adata, indices):
-            blended = self._in_data_order(self._blend(decoded, pairs))
+            blended = self._in_data_order(self._posterior.blend(decoded, pairs))
             table[done : (done := done + len(blended))] = blended
         return self._named(table, adata, indices)
 
@@ -214,7 +220,7 @@ class EDDISPLICE(Model):
         ``at`` puts every cell at that latent position, with its own covariates.
         """
         for decoded, pairs in self._decoded(adata, indices, batch_size, n_draws, at):
-            blended = self._blend(decoded.clone(), pairs)
+            blended = self._posterior.blend(decoded.clone(), pairs)
             yield self._in_data_order(decoded), self._in_data_order(blended)
 
     def _decoded(
@@ -228,33 +234,7 @@ class EDDISPLICE(Model):
         self._require_training()
         reads, size = self._reads(adata), batch_size or _DECODED_VALUES // len(self.genes) + 1
         for pairs, covariates in reads.in_chunks(chosen_rows(len(reads), indices), size):
-            yield self._psi(pairs, covariates, n_draws, at), pairs
-
-    @sharing_cores(cpu_count())
-    @torch.no_grad()
-    def _psi(
-        self, pairs: Pairs, covariates: Covariates, n_draws: int, position: np.ndarray | None
-    ) -> Tensor:
-        module = self.module
-        if position is not None:
-            z = torch.from_numpy(position).float().to(module.device).expand(pairs.n_cells, -1)
-            return module.decode(z, covariates)
-        posterior = module.encode(pairs, covariates)
-        if not n_draws:
-            return module.decode(self._mean(posterior), covariates)
-        draws = (module.decode(self._draw(posterior), covariates) for _ in range(n_draws))
-        return sum(draws) / torch.tensor(n_draws)
-
-    @sharing_cores(cpu_count())
-    @torch.no_grad()
-    def _blend(self, psi: Tensor, pairs: Pairs) -> Tensor:
-        """Overwrites the decoded ``psi``."""
-        at = pairs.cells * psi.shape[1] + pairs.junctions
-        # The binomial has no concentration of its own, and uses the starting value.
-        strength = self.module.concentrations[pairs.events].index_select(0, pairs.groups)
-        decoded = psi.view(-1).gather(0, at)
-        psi.view(-1).scatter_(0, at, (strength * decoded + pairs.reads) / (strength + pairs.trials))
-        return psi
+            yield self._posterior.psi(pairs, covariates, n_draws, at), pairs
 
     def _in_data_order(self, psi: Tensor) -> np.ndarray:
         values, is_same = psi.cpu().numpy(), (np.diff(self._order) > 0).all()
@@ -270,22 +250,14 @@ class EDDISPLICE(Model):
         names = self._chosen(adata).obs_names
         return pd.DataFrame(table, names[chosen_rows(len(names), indices)], self.genes, copy=False)
 
-    def _mean(self, posterior: Gaussian) -> Tensor:
-        if self.params.latent_distribution == "normal":
-            return posterior.mean
-        # The same draws for every cell, so that a cell's place does not depend on the others.
-        shape = _SIMPLEX_DRAWS, 1, self.params.latent_dim
-        noise = torch.randn(shape, generator=torch.Generator().manual_seed(0))
-        return self.module.latent(posterior.at(noise.to(self.module.device))).mean(0)
-
-    def _draw(self, posterior: Gaussian) -> Tensor:
-        noise = torch.randn(posterior.mean.shape, generator=self._generator)
-        return self.module.latent(posterior.at(noise.to(self.module.device)))
+    @property
+    def _posterior(self) -> Posterior:
+        return Posterior(self.module, self._generator)
 
     @cached_property
     def _order(self) -> np.ndarray:
         """The junctions' places in the training data, in the order of the weights."""
-        return np.argsort(self._description["events"], kind="stable")
+        return np.argsort(self.record["events"], kind="stable")
 
     def _build(self) -> None:
         cells = self._chosen(None)
@@ -295,7 +267,7 @@ class EDDISPLICE(Model):
         )
         batch_key = setup.get("batch_key")
         events, names = pd.factorize(cells.var[EVENT].astype(str))
-        self._description |= {
+        self.record |= {
             "layers": dict(setup["layers"]),
             "batch_key": batch_key,
             "batches": covariates["categories"].get(batch_key, []),
@@ -304,25 +276,26 @@ class EDDISPLICE(Model):
             "events": events.tolist(),
             "event_names": names.tolist(),
         }
-        self.module = self._new_module()
+        self._build_module()
 
     def _new_module(self) -> SplicingModule:
-        covariates = self._description["covariates"]
-        events = torch.tensor(self._description["events"])
+        covariates = self.record["covariates"]
+        events = torch.tensor(self.record["events"])
         sizes = sum(map(len, covariates["categories"].values())), len(covariates["numbers"])
-        with seeded(self._description["seed"], torch.device("cpu")):
-            return SplicingModule(events, *sizes, self.params).eval()
+        return SplicingModule(events, *sizes, self.params)
+
+    def _loss_on(self, adata: AnnData | None) -> Callable[[np.ndarray], Terms]:
+        reads, params = self._reads(adata), self.params
+        return lambda rows: loss_terms(self.module, *reads[rows], params, 1, len(reads))
 
     def _reads(self, adata: AnnData | None) -> Reads:
         cells = self._chosen(adata)
-        trained = {
-            r: n for r, n in self._description["layers"].items() if n in (*cells.layers, "X")
-        }
+        trained = {r: n for r, n in self.record["layers"].items() if n in (*cells.layers, "X")}
         counts = junction_counts(cells, **cells.uns.get(self._SETUP, {}).get("layers", trained))
         require_unique(cells.var_names, "junctions")
         columns = cells.var_names.get_indexer(self.genes)
         # Without one of its junctions, an event's PSI would be a share of another total.
-        events = np.array(self._description["events"])
+        events = np.array(self.record["events"])
         columns[np.isin(events, events[columns < 0])] = -1
         if (columns < 0).all():
             raise InputError(
@@ -332,9 +305,9 @@ class EDDISPLICE(Model):
         if missing := len(np.unique(events[columns < 0])):
             logger.warning("The data lacks %d of the model's events, or part of them.", missing)
         obs, key = cells.obs, self._query_batch_key(cells)
-        if (trained_key := self._description["batch_key"]) not in (None, key):
+        if (trained_key := self.record["batch_key"]) not in (None, key):
             obs = obs.assign(**{trained_key: read_batches(obs, key)})
-        covariates = encode_covariates(obs, self._description["covariates"])
+        covariates = encode_covariates(obs, self.record["covariates"])
         return Reads(self.module, counts, columns[self._order], *covariates)
 
 

@@ -35,9 +35,11 @@ from cellweave.methods.supervised.inference import embed, infer
 from cellweave.methods.supervised.module import SimCLRModule
 from cellweave.methods.supervised.params import SimCLRParams, model_preset
 from cellweave.methods.supervised.split import hold_out, usable_labels
-from cellweave.models.base import Model
+from cellweave.models.base import Model, Rows
+from cellweave.models.record import ModelRecord
 from cellweave.training.device import choose_device, device_name, seeded, sharing_cores
 from cellweave.training.loop import Outcome
+from cellweave.training.minibatches import chosen_rows
 
 logger = logging.getLogger(__name__)
 
@@ -60,7 +62,13 @@ class _Fit(NamedTuple):
     outcome: Outcome
 
 
-class SimCLR(Model):
+class SimCLRRecord(ModelRecord):
+    # The types in the order of the logits, and the fields of ``Calibration``.
+    classes: list[str]
+    calibration: dict[str, float]
+
+
+class SimCLR(Model[SimCLRParams, SimCLRRecord]):
     """An encoder that draws cells of one label together, and a classifier on its embedding.
 
     ``options`` are the model options of the ``supervised`` pipeline, with the same defaults; they
@@ -68,6 +76,7 @@ class SimCLR(Model):
     """
 
     _SETUP = "cellweave_simclr"
+    _PARAMS = SimCLRParams
     module: SimCLRModule
 
     def __init__(
@@ -79,21 +88,16 @@ class SimCLR(Model):
         **options: Any,
     ) -> None:
         setup = self._setup_of(adata)
-        self._description = {
-            "params": SimCLRParams.parse(model_preset(preset) | options).model_dump(),
-            "seed": int(seed),
-            "preprocessing": {"repeated_genes": "sum"},
-            "layer": setup["layer"],
-            "batch_key": setup.get("batch_key"),
-            "label_key": setup["label_key"],
-            "genes": [],
-            "batches": [],
-            "classes": [],
-            "calibration": None,
-            "training": None,
-            "history": [],
-        }
-        self.adata = self._training_data = adata
+        super().__init__(
+            adata,
+            model_preset(preset) | options,
+            seed,
+            preprocessing={"repeated_genes": "sum"},
+            layer=setup["layer"],
+            batch_key=setup.get("batch_key"),
+            label_key=setup["label_key"],
+            classes=[],
+        )
 
     @staticmethod
     def setup_anndata(
@@ -125,12 +129,12 @@ class SimCLR(Model):
 
         A trial fit without a fifth of the cells comes first, and calibrates the confidence.
         """
-        self._set_training_options(SimCLRParams.parse(options).model_dump(exclude_unset=True))
+        self._set_training_options(SimCLRParams, options)
         cells, target = self._chosen(None), choose_device(device)
-        labels = usable_labels(read_labels(cells.obs, self._description["label_key"]))
+        labels = usable_labels(read_labels(cells.obs, self.record["label_key"]))
         labelled = labels != UNLABELLED
         labels = labels[labelled]
-        batches = read_batches(cells.obs, self._description["batch_key"])[labelled]
+        batches = read_batches(cells.obs, self.record["batch_key"])[labelled]
         found = self._counts(cells)
         genes = gene_names(found.var)
         counts = counts_of(
@@ -143,7 +147,7 @@ class SimCLR(Model):
         )
 
         calibration, seconds = Calibration(), 0.0
-        held = hold_out(labels, batches, _CALIBRATION_FRACTION, self._description["seed"])
+        held = hold_out(labels, batches, _CALIBRATION_FRACTION, self.record["seed"])
         if held.any():
             trial = self._fit(counts[~held], classes[~held], codes[~held], len(names), target)
             known, held_codes = np.unique(codes[held], return_inverse=True)
@@ -154,8 +158,11 @@ class SimCLR(Model):
             calibration = calibrate(seen.logits, seen.novelty, classes[held])
             seconds = trial.outcome.seconds
         self.module, chosen, outcome = self._fit(counts, classes, codes, len(names), target)
-        summary = vars(outcome) | {"seconds": outcome.seconds + seconds, "cells": len(labels)}
-        self._description |= {
+        summary: dict[str, Any] = vars(outcome) | {
+            "seconds": outcome.seconds + seconds,
+            "cells": len(labels),
+        }
+        self.record |= {
             "genes": genes[chosen].tolist(),
             "gene_aliases": aliases(found.var, genes[chosen]),
             "batches": names.tolist(),
@@ -166,10 +173,14 @@ class SimCLR(Model):
         }
 
     @sharing_cores(cpu_count())
-    def get_latent_representation(self, adata: AnnData | None = None) -> np.ndarray:
+    def get_latent_representation(
+        self, adata: AnnData | None = None, indices: Rows = None
+    ) -> np.ndarray:
         """The projection's output for each cell. Another ``adata`` is aligned by gene name."""
         *_, arrays = self._read(adata)
-        return embed(self.module, *arrays)
+        # A new batch is adjusted on all its cells, whichever are asked for.
+        embedding = embed(self.module, *arrays)
+        return embedding[chosen_rows(len(embedding), indices)]
 
     def predict(self, adata: AnnData | None = None, *, soft: bool = False) -> pd.DataFrame:
         """Each cell's ``label``, ``best_label``, ``confidence`` and ``novelty``.
@@ -205,17 +216,13 @@ class SimCLR(Model):
         )
 
     @property
-    def params(self) -> SimCLRParams:
-        return SimCLRParams.parse(self._description["params"])
-
-    @property
     def classes(self) -> pd.Index:
         """The trained types, in the order of the logits."""
-        return pd.Index(self._description["classes"])
+        return pd.Index(self.record["classes"])
 
     @property
     def _calibration(self) -> Calibration:
-        return Calibration(**self._description["calibration"])
+        return Calibration(**self.record["calibration"])
 
     def _read(
         self, adata: AnnData | None, *, ignore_case: bool = False
@@ -235,7 +242,7 @@ class SimCLR(Model):
         return self._module_for(len(self.genes), len(self.classes), len(self.batches))
 
     def _module_for(self, n_genes: int, n_classes: int, n_batches: int) -> SimCLRModule:
-        with seeded(self._description["seed"], torch.device("cpu")):
+        with seeded(self.record["seed"], torch.device("cpu")):
             return SimCLRModule(n_genes, n_classes, n_batches, self.params).eval()
 
     def _fit(
@@ -249,7 +256,7 @@ class SimCLR(Model):
         genes = _telling_genes(counts, classes, self.params.genes_per_type)
         module = self._module_for(len(genes), classes.max() + 1, n_batches).to(device)
         chosen = columns_of(counts, genes)
-        outcome = fit_simclr(module, chosen, classes, batches, self._description["seed"])
+        outcome = fit_simclr(module, chosen, classes, batches, self.record["seed"])
         return _Fit(module, genes, outcome)
 
 

@@ -1,6 +1,7 @@
 """VELOVI on AnnData, with the method names and results of scvi-tools' class."""
 
-from typing import Any, Literal, NamedTuple
+from collections.abc import Callable
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
@@ -11,21 +12,19 @@ from scipy import sparse
 from torch import Tensor
 
 from cellweave.core.errors import InputError, listing
-from cellweave.core.limits import require_memory
 from cellweave.core.options import DEFAULT_SEED
-from cellweave.data.columns import UNLABELLED, read_labels, require_column, rows_by_group
 from cellweave.data.counts import Counts
 from cellweave.data.gene_identity import aliases, is_numbering
 from cellweave.data.gene_matching import align_genes
 from cellweave.data.genes import require_unique
-from cellweave.data.record import assemble
 from cellweave.graph.maps import sample_rows
 from cellweave.methods.velocity import posterior
 from cellweave.methods.velocity.fitting import fit_velovi
 from cellweave.methods.velocity.flow import rough_flow
-from cellweave.methods.velocity.layers import MOMENTS, check_moments, moments_of, require_tables
+from cellweave.methods.velocity.layers import MOMENTS, check_moments, moments_of
 from cellweave.methods.velocity.module import STATES, VELOVIModule
 from cellweave.methods.velocity.moment_table import MomentTable, dense
+from cellweave.methods.velocity.objective import loss_terms
 from cellweave.methods.velocity.params import (
     PEER_ORDER,
     PreparationParams,
@@ -35,26 +34,28 @@ from cellweave.methods.velocity.params import (
     preparation_preset,
     under_our_names,
 )
-from cellweave.methods.velocity.permutation import permutation_scores, shuffled_within
+from cellweave.methods.velocity.permutation import permuted
 from cellweave.methods.velocity.posterior import Draws
 from cellweave.methods.velocity.preparation import prepare, recipe_of
-from cellweave.methods.velocity.query import Genes, Query, Rows, Table
+from cellweave.methods.velocity.query import Genes, Query, Summary, Table
 from cellweave.methods.velocity.steady_state import fit_steady_state
-from cellweave.models.base import Model
-from cellweave.training.device import choose_device, seeded, sharing_cores
+from cellweave.models.base import Rows
+from cellweave.models.record import ModelRecord
+from cellweave.models.variational import VariationalModel
+from cellweave.training.device import choose_device, sharing_cores
+from cellweave.training.objective import Terms
 from cellweave.training.peer_arguments import training_arguments
 
 _SAMPLED_CELLS = 5000
-_WAITING_CHUNKS = 100
 
 
-class Summary(NamedTuple):
-    velocity: np.ndarray
-    time: np.ndarray
-    uncertainty: pd.DataFrame
+class VELOVIRecord(ModelRecord):
+    # The spliced and the unspliced layer, and how counts became their moments.
+    layers: list[str]
+    preprocessing: dict[str, Any]
 
 
-class VELOVI(Model):
+class VELOVI(VariationalModel[VELOVIParams, VELOVIRecord]):
     """Splicing kinetics for each gene, and a posterior over where each cell is in them.
 
     ``options`` are the model options of the ``velocity`` pipeline, with the same defaults; they
@@ -63,6 +64,7 @@ class VELOVI(Model):
     """
 
     _SETUP = "cellweave_velovi"
+    _PARAMS = VELOVIParams
     module: VELOVIModule
 
     def __init__(
@@ -87,20 +89,16 @@ class VELOVI(Model):
             "linear_decoder": linear_decoder,
         }
         options |= {name: value for name, value in given.items() if value is not None}
-        self._description = {
-            "params": VELOVIParams.parse(model_preset(preset) | options).model_dump(),
-            "seed": int(seed),
-            "preprocessing": recipe_of(adata),
-            "layers": [setup["spliced"], setup["unspliced"]],
-            "batch_key": None,
-            "genes": adata.var_names.tolist(),
-            "gene_aliases": aliases(adata.var, adata.var_names),
-            "batches": [],
-            "training": None,
-            "history": [],
-        }
-        self.adata = adata
-        self.module = self._new_module()
+        super().__init__(
+            adata,
+            model_preset(preset) | options,
+            seed,
+            preprocessing=recipe_of(adata),
+            layers=[setup["spliced"], setup["unspliced"]],
+            genes=adata.var_names.tolist(),
+            gene_aliases=aliases(adata.var, adata.var_names),
+        )
+        self._build_module()
 
     @staticmethod
     def preprocess(
@@ -134,11 +132,10 @@ class VELOVI(Model):
         After divergence or Ctrl-C, the model holds the last weights that were good.
         """
         device, split, options = training_arguments(PEER_ORDER, peers, options)
-        given = TrainingParams.parse(under_our_names(options))
-        self._set_training_options(given.model_dump(exclude_unset=True))
+        self._set_training_options(TrainingParams, under_our_names(options))
         table, target = self._table(None), choose_device(device)
-        params, seed = self.params, self._description["seed"]
-        is_new = self._description["training"] is None
+        params, seed = self.params, self.record["seed"]
+        is_new = not self.is_trained
         if is_new:
             self._set_units(table)
         sample = table[sample_rows(len(table), seed, _SAMPLED_CELLS)].cpu()
@@ -148,19 +145,6 @@ class VELOVI(Model):
             self.module.start_from_data(sample, start)
         flow = rough_flow(table, sample.numpy(), slope, seed) if params.flow_weight else None
         self._fit_on(target, len(table), lambda: fit_velovi(table, flow, params, seed, split))
-
-    @property
-    def params(self) -> VELOVIParams:
-        return VELOVIParams.parse(self._description["params"])
-
-    @property
-    def history(self) -> pd.DataFrame:
-        """The loss terms at each check, and the negative ELBO under the peer's names."""
-        table = super().history
-        for cells in ("train", "validation"):
-            if len((terms := table.filter(regex=f"^{cells}_(reconstruction|.*_kl)$")).columns):
-                table[f"elbo_{cells}"] = terms.sum(axis=1)
-        return table
 
     def get_latent_representation(
         self,
@@ -307,32 +291,11 @@ class VELOVI(Model):
         n_jobs: int = -1,
     ) -> tuple[pd.DataFrame, np.ndarray]:
         """How far each cell's sampled velocities scatter, and their cosines with the mean."""
-        query = self._query(adata, None, gene_list, n_samples)
-        # The cosines are held in parts, joined, and as angles.
-        require_memory(3 * 4 * len(query.cells) * n_samples, "Every draw's cosine", "Use summarise")
-        parts = []
-        query.for_each(lambda draws: parts.append(query.cosines(draws, draws.velocity())))
-        cosines = np.concatenate(parts)
-        return pd.DataFrame(posterior.directional_statistics(cosines), query.cells), cosines
+        return self._query(adata, None, gene_list, n_samples).uncertainty()
 
     def summarise(self, adata: AnnData | None = None, n_samples: int = 50) -> Summary:
         """Velocity, latent time and directional uncertainty, from one set of draws."""
-        query = self._query(adata, None, None, n_samples)
-        require_tables(2, len(query.cells), len(query.genes))
-        velocity, time = (np.empty((len(query.cells), len(query.genes)), np.float32) for _ in "vt")
-        spreads, waiting = [], []
-
-        def store(draws: Draws) -> None:
-            sampled = draws.velocity()
-            velocity[draws.places] = query.chosen(draws.clipped(sampled.mean(0))).cpu().numpy()
-            time[draws.places] = query.chosen(draws.decoded.time().mean(0)).cpu().numpy()
-            waiting.append(query.cosines(draws, sampled))
-            if len(waiting) == _WAITING_CHUNKS or draws.places.stop == len(velocity):
-                spreads.append(pd.DataFrame(posterior.directional_statistics(np.vstack(waiting))))
-                waiting.clear()
-
-        query.for_each(store)
-        return Summary(velocity, time, pd.concat(spreads).set_axis(query.cells))
+        return self._query(adata, None, None, n_samples).summary()
 
     @sharing_cores(cpu_count())
     def get_permutation_scores(
@@ -340,41 +303,31 @@ class VELOVI(Model):
     ) -> tuple[pd.DataFrame, AnnData]:
         """Genes by cell types, high where a gene is dynamic; and the cells, shuffled by type."""
         self._require_training()
-        cells, table = self._chosen(adata), self._table(adata)
-        labels = read_labels(cells.obs, labels_key, "labels_key")
-        groups = [rows for rows in rows_by_group(labels) if labels[rows[0]] != UNLABELLED]
-        if not groups:
-            raise InputError(f"Column {labels_key!r} holds no labels.")
-        require_tables(2, *table.spliced.shape)
-        shuffled = shuffled_within(table, groups, self._description["seed"])
-        types = (
-            require_column(cells.obs, labels_key, "labels_key")
-            .iloc[[r[0] for r in groups]]
-            .tolist()
+        cells, seed = self._chosen(adata), self.record["seed"]
+        scores, shuffled = permuted(
+            cells, self._table(adata), self._layers(cells), labels_key, seed
         )
-        scores = pd.DataFrame(permutation_scores(table, shuffled, groups), self.genes, types)
-        result = assemble(cells.X, cells.obs, cells.var, dict(cells.obsm), {})
-        layers = dict(zip(self._layers(cells), (shuffled.spliced, shuffled.unspliced), strict=True))
-        result.X = layers.pop("X", result.X)
-        result.layers.update(layers)
-        result.uns = {key: cells.uns[key] for key in cells.uns.keys() & {self._SETUP}}
-        return scores[table.columns >= 0], result
+        shuffled.uns = {key: cells.uns[key] for key in cells.uns.keys() & {self._SETUP}}
+        return scores.set_axis(self.genes[scores.index]), shuffled
 
     @classmethod
     def setup_preprocessed(cls, cells: AnnData) -> AnnData:
         """Cells with the moments ``Ms`` and ``Mu``, set up for a trained model's methods."""
-        adata = AnnData(obs=cells.obs, var=cells.var)
+        adata = AnnData(obs=cells.obs, var=cells.var, uns=dict(cells.uns))
         adata.layers.update({name: cells.layers[name] for name in MOMENTS if name in cells.layers})
         cls.setup_anndata(adata)
         return adata
 
     def _new_module(self) -> VELOVIModule:
-        with seeded(self._description["seed"], torch.device("cpu")):
-            return VELOVIModule(len(self.genes), self.params).eval()
+        return VELOVIModule(len(self.genes), self.params)
+
+    def _loss_on(self, adata: AnnData | None) -> Callable[[np.ndarray], Terms]:
+        table, params = self._table(adata), self.params
+        return lambda rows: loss_terms(self.module, table[rows], None, 1, params)
 
     def _layers(self, cells: AnnData) -> list[str]:
         setup = cells.uns.get(self._SETUP)
-        return [setup["spliced"], setup["unspliced"]] if setup else self._description["layers"]
+        return [setup["spliced"], setup["unspliced"]] if setup else self.record["layers"]
 
     def _table(self, adata: AnnData | None) -> MomentTable:
         cells = self._chosen(adata)

@@ -3,8 +3,14 @@
 from dataclasses import replace
 
 import numpy as np
+import pandas as pd
 import torch
+from anndata import AnnData
 
+from cellweave.core.errors import InputError
+from cellweave.data.columns import UNLABELLED, read_labels, require_column, rows_by_group
+from cellweave.data.record import assemble
+from cellweave.methods.velocity.layers import require_tables
 from cellweave.methods.velocity.moment_table import MomentTable, dense
 from cellweave.training.minibatches import chunks
 
@@ -47,3 +53,22 @@ def _errors(table: MomentTable, rows: np.ndarray) -> tuple[np.ndarray, np.ndarra
         sums += error.sum(0), np.square(error).sum(0)
     mean, square = sums / len(rows)
     return mean, (square - mean**2).clip(0)
+
+
+def permuted(
+    cells: AnnData, table: MomentTable, layers: list[str], labels_key: str, seed: int
+) -> tuple[pd.DataFrame, AnnData]:
+    """Scores by the number of each gene that the cells have, and the cells shuffled by type."""
+    labels = read_labels(cells.obs, labels_key, "labels_key")
+    groups = [rows for rows in rows_by_group(labels) if labels[rows[0]] != UNLABELLED]
+    if not groups:
+        raise InputError(f"Column {labels_key!r} holds no labels.")
+    require_tables(2, *table.spliced.shape)
+    shuffled = shuffled_within(table, groups, seed)
+    types = require_column(cells.obs, labels_key, "labels_key").iloc[[rows[0] for rows in groups]]
+    scores = pd.DataFrame(permutation_scores(table, shuffled, groups), columns=types.tolist())
+    result = assemble(cells.X, cells.obs, cells.var, dict(cells.obsm), {})
+    matrices = dict(zip(layers, (shuffled.spliced, shuffled.unspliced), strict=True))
+    result.X = matrices.pop("X", result.X)
+    result.layers.update(matrices)
+    return scores[table.columns >= 0], result

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -15,15 +15,23 @@ from torch import Tensor
 from cellweave.core.errors import InputError, listing
 from cellweave.core.limits import require_memory
 from cellweave.methods.velocity import posterior
+from cellweave.methods.velocity.layers import require_tables
 from cellweave.methods.velocity.module import STATES
 from cellweave.methods.velocity.moment_table import MomentTable
 from cellweave.methods.velocity.posterior import Draws
+from cellweave.models.base import Rows
 from cellweave.training.device import sharing_cores
 from cellweave.training.minibatches import chosen_rows
 
-Rows = Sequence[int] | np.ndarray | None
 Genes = Sequence[str] | None
 type Table = pd.DataFrame | np.ndarray
+_WAITING_CHUNKS = 100
+
+
+class Summary(NamedTuple):
+    velocity: np.ndarray
+    time: np.ndarray
+    uncertainty: pd.DataFrame
 
 
 @dataclass(frozen=True)
@@ -101,6 +109,32 @@ class Query:
         self, quantity: Callable[[Draws], Tensor], only_dimension: int | None = None
     ) -> np.ndarray:
         return self.gather(lambda draws: self.reduced(quantity(draws)), only_dimension)
+
+    def uncertainty(self) -> tuple[pd.DataFrame, np.ndarray]:
+        # The cosines are held in parts, joined, and as angles.
+        n_bytes = 3 * 4 * len(self.cells) * self.n_samples
+        require_memory(n_bytes, "Every draw's cosine", "Use summarise")
+        parts = []
+        self.for_each(lambda draws: parts.append(self.cosines(draws, draws.velocity())))
+        cosines = np.concatenate(parts)
+        return pd.DataFrame(posterior.directional_statistics(cosines), self.cells), cosines
+
+    def summary(self) -> Summary:
+        require_tables(2, len(self.cells), len(self.genes))
+        velocity, time = (np.empty((len(self.cells), len(self.genes)), np.float32) for _ in "vt")
+        spreads, waiting = [], []
+
+        def store(draws: Draws) -> None:
+            sampled = draws.velocity()
+            velocity[draws.places] = self.chosen(draws.clipped(sampled.mean(0))).cpu().numpy()
+            time[draws.places] = self.chosen(draws.decoded.time().mean(0)).cpu().numpy()
+            waiting.append(self.cosines(draws, sampled))
+            if len(waiting) == _WAITING_CHUNKS or draws.places.stop == len(velocity):
+                spreads.append(pd.DataFrame(posterior.directional_statistics(np.vstack(waiting))))
+                waiting.clear()
+
+        self.for_each(store)
+        return Summary(velocity, time, pd.concat(spreads).set_axis(self.cells))
 
     def reduced(self, by_draw: Tensor) -> Tensor:
         return by_draw.mean(0) if self.as_mean else by_draw

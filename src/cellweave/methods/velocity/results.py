@@ -6,11 +6,11 @@ from anndata import AnnData
 from cellweave.core.errors import InputError, listing
 from cellweave.data.record import RECORD, free_names, notes_of, with_results
 from cellweave.graph.maps import extended_map, leaders, sample_rows, tsne_map
+from cellweave.methods.velocity.gene_layers import SPACE
 from cellweave.methods.velocity.graph import VelocityGraph, stored_neighbours
 from cellweave.methods.velocity.model import VELOVI
 from cellweave.methods.velocity.moment_table import dense
 from cellweave.methods.velocity.params import ResultParams
-from cellweave.methods.velocity.preparation import SPACE
 
 EMBEDDING = "X_velovi"
 _USUAL_MAPS = ("X_umap", "X_tsne")

@@ -7,9 +7,9 @@ from anndata import AnnData
 from cellweave.core.errors import InputError, listing
 from cellweave.data.columns import UNLABELLED
 from cellweave.data.record import labels_of
+from cellweave.methods.velocity.gene_layers import SPACE
 from cellweave.methods.velocity.graph import VelocityGraph
 from cellweave.methods.velocity.moment_table import dense
-from cellweave.methods.velocity.preparation import SPACE
 
 
 def known_transitions(

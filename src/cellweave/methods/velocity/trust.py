@@ -13,11 +13,11 @@ from cellweave.data.columns import UNLABELLED
 from cellweave.data.record import RECORD, assemble, labels_of
 from cellweave.graph.maps import sample_rows
 from cellweave.graph.neighbours import find_neighbours
+from cellweave.methods.velocity.gene_layers import SPACE
 from cellweave.methods.velocity.graph import VelocityGraph, unit
 from cellweave.methods.velocity.layers import MOMENTS
 from cellweave.methods.velocity.model import VELOVI
 from cellweave.methods.velocity.moments import averaging
-from cellweave.methods.velocity.preparation import SPACE
 from cellweave.methods.velocity.steady_state import steady_state_velocity
 from cellweave.methods.velocity.transitions import score_transitions
 

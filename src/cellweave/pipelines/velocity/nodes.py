@@ -28,8 +28,9 @@ def train_model(
     cells: AnnData, params: VelocityParams, seed: int, device: str
 ) -> tuple[Checkpoint, pd.DataFrame]:
     require_tables(2, *cells.shape)  # velocity and time, which would be refused after training
-    cellweave.VELOVI.setup_anndata(cells)
-    model = cellweave.VELOVI(cells, seed=seed, **params.of_model())
+    model = cellweave.VELOVI(
+        cellweave.VELOVI.setup_preprocessed(cells), seed=seed, **params.of_model()
+    )
     model.train(device=device)
     return model.to_checkpoint(), model.history
 
