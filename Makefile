@@ -3,7 +3,7 @@ BIN := $(VENV)/bin
 export MLFLOW_DISABLE_TELEMETRY := true
 export KEDRO_DISABLE_TELEMETRY := true
 
-.PHONY: install demo test test-slow lint mlflow viz picture bench bench-quality constraints
+.PHONY: install demo test test-slow lint mlflow viz picture api bench bench-quality constraints
 
 install: $(VENV)/.with-dev
 
@@ -40,6 +40,9 @@ viz: $(VENV)/.with-viz
 picture: install
 	$(BIN)/cellweave run --pipeline hvae
 	$(BIN)/python docs/picture.py data/runs/demo-counts/hvae/report.html docs/demo.png
+
+api: install
+	$(BIN)/python docs/api.py > docs/api.md
 
 bench: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.table

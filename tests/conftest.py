@@ -31,3 +31,10 @@ def real_data(project):
 def small():
     """240 cells of three types in two batches, whose first genes are the default markers."""
     return simulate_batches(240, 150, n_types=3, n_batches=2, markers=read_markers().names)
+
+
+@pytest.fixture
+def diverging_at_step_20(monkeypatch):
+    from cellweave.training.schedule import Schedule
+
+    monkeypatch.setattr(Schedule, "rate_factor", lambda _, step: 1e8 if step >= 20 else 1.0)

@@ -85,7 +85,7 @@ def test_the_loss_has_its_weights_and_the_kl_rises_linearly(small):
     np.testing.assert_allclose(weighted / divergence, [0.2, 0.4, 0.6, 0.8, 1, 1], rtol=1e-3)
 
 
-@pytest.mark.parametrize("contrastive, outputs", [(True, [20, 20]), (False, [3])])
+@pytest.mark.parametrize("contrastive, outputs", [(True, [40, 40]), (False, [3])])
 def test_the_marker_head_is_a_projection_or_one_layer_for_the_given_markers(
     small, tmp_path, contrastive, outputs
 ):

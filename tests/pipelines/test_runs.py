@@ -63,9 +63,8 @@ def test_a_run_writes_its_results_and_one_mlflow_run(run, small, source, output,
         ("input=README.md,overwrite=true", [], "not in a format"),
         ("input=null", [], "results of another input"),
         ("input={output}/preprocess/cells.h5ad,overwrite=true", [], "among the results"),
-        ("", ["--runner", "ThreadRunner"], "Leave out --runner"),
-        ("", ["--runner", "ParallelRunner"], "Leave out --runner"),
-        ("", ["--namespaces", "x"], "Leave out --namespaces"),
+        ("", ["--runner", "ParallelRunner"], "Use ThreadRunner"),
+        ("", ["--namespaces", "x"], "The tags are"),
         ("", ["--env", "absent"], "no folder conf/absent"),
         ("", ["--to-nodes", "train_hvae"], "to_nodes"),
         ("hvae.learning_rate=1e4", [], "diverged"),
@@ -81,8 +80,9 @@ def test_a_failure_is_one_message_and_leaves_earlier_results(
     assert snapshot(output) == before
 
 
+@pytest.mark.usefixtures("diverging_at_step_20")
 def test_a_diverged_run_is_marked_failed_and_keeps_good_weights(run, tracker):
-    run("hvae.learning_rate=1e4", fails=True)
+    run(fails=True)
     latest = runs(tracker())[0]
     assert latest.info.status == "FAILED"
     assert [f.path for f in tracker().list_artifacts(latest.info.run_id)] == [

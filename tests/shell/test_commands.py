@@ -2,6 +2,7 @@
 
 import json
 import re
+import runpy
 import shutil
 import subprocess
 import sys
@@ -100,3 +101,8 @@ def test_runs_go_on_after_their_experiment_is_deleted(tmp_path):
     client.delete_experiment(first)
     second = open_experiment(uri)[1]
     assert client.create_run(second).info.experiment_id == open_experiment(uri)[1] != first
+
+
+def test_the_api_reference_is_up_to_date(project):
+    lines = runpy.run_path(project / "docs" / "api.py")["lines"]()
+    assert "\n".join(lines) + "\n" == (project / "docs" / "api.md").read_text(), "run make api"

@@ -22,7 +22,7 @@ pytestmark = [
     pytest.mark.skipif(not torch.cuda.is_available(), reason="no CUDA GPU"),
 ]
 
-CPU, CARD = torch.device("cpu"), torch.device("cuda:0")
+CPU, GPU = torch.device("cpu"), torch.device("cuda:0")
 # The two devices draw different random numbers.
 NOISES = "dropout dropout_rate input_dropout input_noise hidden_share mmd_weight".split()
 
@@ -32,16 +32,16 @@ NOISES = "dropout dropout_rate input_dropout input_noise hidden_share mmd_weight
 def test_the_loss_and_gradients_are_the_cpus(variant, loader, monkeypatch):
     monkeypatch.setattr(Gaussian, "sample", lambda self: self.mean)
     monkeypatch.setattr(torch.distributions.Dirichlet, "rsample", lambda self: self.mean)
-    here, there = (small_plan(variant, d, **dict.fromkeys(NOISES, 0)) for d in (CPU, CARD))
+    here, there = (small_plan(variant, d, **dict.fromkeys(NOISES, 0)) for d in (CPU, GPU))
     expected = loss_and_gradients(here.module, here.objective, np.arange(40))
     found = loss_and_gradients(there.module, loader(there.objective), np.arange(40))
     torch.testing.assert_close(found, expected, rtol=2e-3, atol=1e-3, check_device=False)
 
 
 def course(variant, loader, recorder=Recorder):
-    plan = small_plan(variant, CARD, max_steps=100)
-    stepper = GraphStepper(plan.optimiser, loader(plan.objective), recorder(CARD))
-    with seeded(0, CARD):
+    plan = small_plan(variant, GPU, max_steps=100)
+    stepper = GraphStepper(plan.optimiser, loader(plan.objective), recorder(GPU))
+    with seeded(0, GPU):
         terms = [stepper(np.arange(16) + 4 * n, 2 * n, 0.1 / (1 + n)) for n in range(12)]
     return terms, stepper
 
@@ -71,7 +71,7 @@ def test_planted_velocity_is_recovered_and_is_the_cpus(tmp_path):
     cells = VELOVI.preprocess(adata)
     VELOVI.setup_anndata(cells)
     model = VELOVI(cells)
-    model.train(device=str(CARD))
+    model.train(device=str(GPU))
     model.save(tmp_path)
     velocity = model.get_velocity(n_samples=10)
     on_cpu = VELOVI.load(tmp_path, cells, device="cpu").get_velocity(n_samples=10)
@@ -87,7 +87,7 @@ def test_planted_splicing_is_recovered_and_is_the_cpus(free_bytes, tmp_path, mon
     adata = simulate_splicing(300, 150, effect=2)
     EDDISPLICE.setup_anndata(adata)
     model = EDDISPLICE(adata, max_steps=150)
-    model.train(device=str(CARD))
+    model.train(device=str(GPU))
     assert "without CUDA graphs" not in caplog.text
     labels = adata.obs["label"].to_numpy(dtype=str)
     assert label_accuracy(model.get_latent_representation(), labels) > 0.9

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, TypedDict, cast
 
 import numpy as np
 import pandas as pd
@@ -44,14 +44,19 @@ def without_unknown(labels: np.ndarray) -> np.ndarray:
     return np.where(np.char.lower(labels) == UNKNOWN, UNLABELLED, labels)
 
 
-def column_keys(obs: pd.DataFrame, batch_key: str | None, label_key: str | None) -> dict[str, str]:
+class ColumnKeys(TypedDict, total=False):
+    batch_key: str
+    label_key: str
+
+
+def column_keys(obs: pd.DataFrame, batch_key: str | None, label_key: str | None) -> ColumnKeys:
     """The checked columns of batches and labels, leaving out either that the cells do without."""
     keys = {
         "batch_key": batch_column(obs, batch_key or find_column(obs, DEFAULT_BATCH_KEY)),
         "label_key": label_column(obs, label_key or find_column(obs, DEFAULT_LABEL_KEY)),
     }
     # Older readers of h5ad cannot open a stored None.
-    return {name: key for name, key in keys.items() if key is not None}
+    return cast("ColumnKeys", {name: key for name, key in keys.items() if key is not None})
 
 
 def batch_column(obs: pd.DataFrame, key: str | None, parameter: str = "batch_key") -> str | None:

@@ -10,7 +10,7 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
-from cellweave.data.columns import read_batches, read_labels
+from cellweave.data.columns import ColumnKeys, read_batches, read_labels
 from cellweave.data.storable import storable_arrays, storable_table
 
 RECORD = "cellweave"
@@ -19,12 +19,31 @@ _INPUT = "input_"
 Arrays = dict[str, np.ndarray]
 
 
+class CellRecord(ColumnKeys, total=False):
+    """``uns["cellweave"]``: where things are, and what reading and preprocessing decided."""
+
+    notes: list[str]
+    sample_key: str
+    # Whether there is a column of batches, or the user said that there is none.
+    batches_known: bool
+    # Where the input had its gene counts, and if they were streamed, the cells' rows there.
+    counts_slot: str
+    input_rows: np.ndarray
+    # Velocity: the entry of obsm that gave the neighbours, and the share of unspliced counts.
+    embedding: str
+    unspliced_share: float
+
+
+def record_of(cells: AnnData) -> CellRecord:
+    return cells.uns.get(RECORD, {})
+
+
 def assemble(
     counts: sparse.csr_matrix | None,
     obs: pd.DataFrame,
     var: pd.DataFrame,
     obsm: dict[str, Any],
-    record: dict[str, Any],
+    record: CellRecord,
 ) -> AnnData:
     """A new AnnData that shares ``counts``, so that a node neither copies nor changes its input."""
     obs, var = storable_table(obs), storable_table(var)
@@ -38,7 +57,7 @@ def subset(cells: AnnData, keep: np.ndarray) -> AnnData:
     if keep.all():
         return cells
     obsm = {name: values[keep] for name, values in cells.obsm.items()}
-    return assemble(cells.X[keep], cells.obs[keep], cells.var, obsm, cells.uns[RECORD])
+    return assemble(cells.X[keep], cells.obs[keep], cells.var, obsm, record_of(cells))
 
 
 def with_results(
@@ -46,9 +65,10 @@ def with_results(
 ) -> AnnData:
     """``cells`` with results added. What the user had under one of their names gains ``input_``."""
     columns, slots = free_names(obs, cells.obs), free_names(obsm, cells.obsm)
-    record = dict(cells.uns.get(RECORD, {}))
-    for key in record.keys() & {"batch_key", "label_key", "sample_key"}:
-        record[key] = columns.get(record[key], record[key])
+    record = record_of(cells).copy()
+    for key in ("batch_key", "label_key", "sample_key"):
+        if key in record:
+            record[key] = columns.get(record[key], record[key])
     added = {name: pd.Categorical(v) if v.dtype.kind == "U" else v for name, v in obs.items()}
     kept = {slots.get(name, name): values for name, values in cells.obsm.items()}
     table = cells.obs.rename(columns=columns).assign(**added)
@@ -66,7 +86,7 @@ def free_names(names: Iterable[str], taken: Container[str]) -> dict[str, str]:
 
 def recorded_column(cells: AnnData, parameter: str, key: str) -> str:
     """``key``, or the name that its column took when one of our results needed the same."""
-    recorded = cells.uns.get(RECORD, {}).get(parameter)
+    recorded = record_of(cells).get(parameter)
     return recorded if recorded == f"{_INPUT}{key}" else key
 
 
@@ -81,16 +101,16 @@ def embedding_arrays(cells: AnnData, embedding: np.ndarray) -> dict[str, np.ndar
 
 
 def batches_of(cells: AnnData) -> np.ndarray:
-    return read_batches(cells.obs, cells.uns[RECORD].get("batch_key"))
+    return read_batches(cells.obs, record_of(cells).get("batch_key"))
 
 
 def labels_of(cells: AnnData) -> np.ndarray:
-    return read_labels(cells.obs, cells.uns[RECORD].get("label_key"))
+    return read_labels(cells.obs, record_of(cells).get("label_key"))
 
 
 def notes_of(cells: AnnData) -> list[str]:
     """What preprocessing found and decided, as sentences."""
-    return list(cells.uns.get(RECORD, {}).get("notes", []))
+    return list(record_of(cells).get("notes", []))
 
 
 def selected_genes(cells: AnnData, flag: str = "highly_variable") -> list[str]:

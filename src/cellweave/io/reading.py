@@ -12,7 +12,7 @@ from cellweave.data.counts import as_csr
 from cellweave.data.gene_identity import is_transposed
 from cellweave.data.large.stored import set_aside
 from cellweave.data.large.streamed import StreamedCounts
-from cellweave.data.record import RECORD, assemble, notes_of
+from cellweave.data.record import RECORD, assemble, notes_of, record_of
 from cellweave.io.formats.aggregated import add_samples, aggregation_file
 from cellweave.io.formats.choosing import FORMATS, holds_counts, is_split, preference, read_form
 from cellweave.io.formats.dense_table import is_count_table
@@ -125,7 +125,7 @@ class _GeneReader(SampleReader):
             return sample
         if not limits.is_too_large_to_hold(n_samples * 8 * as_csr(counts).nnz):
             return sample
-        waiting = assemble(set_aside(counts), sample.obs, sample.var, {}, sample.uns[RECORD])
+        waiting = assemble(set_aside(counts), sample.obs, sample.var, {}, record_of(sample))
         waiting.layers.update(
             {name: set_aside(sample.layers[name]) for name in layer_names(sample)}
         )

@@ -17,7 +17,7 @@ from cellweave.core.errors import DivergenceError, InputError
 from cellweave.core.options import Options
 from cellweave.data.columns import as_integers, query_batch_key
 from cellweave.data.counts import Counts, find_counts
-from cellweave.data.record import RECORD, assemble
+from cellweave.data.record import RECORD, assemble, record_of
 from cellweave.io.atomic import replacing
 from cellweave.io.checkpoint import MODEL_FILE, Checkpoint
 from cellweave.models.record import ModelRecord
@@ -98,6 +98,7 @@ class Model[P: Options, R: ModelRecord](ABC):
 
     @property
     def genes(self) -> pd.Index:
+        """The features, in the order of the weights."""
         return pd.Index(self.record["genes"])
 
     @property
@@ -137,6 +138,7 @@ class Model[P: Options, R: ModelRecord](ABC):
         return cls.from_checkpoint(Checkpoint.read(_file(path)), adata, device=device)
 
     def to_checkpoint(self) -> Checkpoint:
+        """What ``save`` writes, in memory."""
         self._require_training()
         state = self.module.state_dict().items()
         tensors = {name: value.cpu().numpy().copy() for name, value in state}
@@ -146,6 +148,7 @@ class Model[P: Options, R: ModelRecord](ABC):
     def from_checkpoint(
         cls, checkpoint: Checkpoint, adata: AnnData | None = None, *, device: str = "auto"
     ) -> Self:
+        """``load``, from memory."""
         checkpoint.require_model(cls.__name__)
         model = cls.__new__(cls)
         record = deepcopy(checkpoint.metadata)
@@ -171,7 +174,7 @@ class Model[P: Options, R: ModelRecord](ABC):
         """Cells that a pipeline has checked, set up for a trained model's methods."""
         if RECORD not in cells.uns:
             raise InputError(f"No pipeline wrote these cells. Use {cls.__name__}.setup_anndata.")
-        batch_key = cells.uns[RECORD].get("batch_key")
+        batch_key = record_of(cells).get("batch_key")
         adata = assemble(cells.X, cells.obs, cells.var, {}, {})
         adata.uns[cls._SETUP] = {"layer": "X", "check": False, "batch_key": batch_key}
         return adata
@@ -203,18 +206,22 @@ class Model[P: Options, R: ModelRecord](ABC):
         self.module.to(device)
         earlier, name = self.record["training"], device_name(device)
         logger.info("Training on %s: %d cells, %d features.", name, n_cells, len(self.genes))
-        before = [weights.detach().clone() for weights in self.module.parameters()]
+        before = self._weight_sums()
         self.record["training"] = {"device": name}
         try:
             summary = vars(fitting()).copy()
         except BaseException as error:
-            if all(map(torch.equal, before, self.module.parameters(), strict=True)):
+            if self._weight_sums() == before:
                 self.record["training"] = earlier
             if isinstance(error, DivergenceError) and self.record["training"]:
                 error.last_good = self.to_checkpoint()
             raise
         self.record["history"] = summary.pop("history")
         self.record["training"] = {"device": name} | summary
+
+    def _weight_sums(self) -> list[float]:
+        """They show whether a fit moved the weights, with no copy of them."""
+        return [weights.sum().item() for weights in self.module.parameters()]
 
     @cached_property
     def _generator(self) -> torch.Generator:

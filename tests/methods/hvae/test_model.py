@@ -158,11 +158,20 @@ def test_files_that_are_not_this_releases_models_are_refused(small, tmp_path, mo
         HVAE.load(path)
 
 
-def test_divergence_leaves_usable_weights(small):
+def test_a_model_that_diverges_at_once_stays_untrained(small):
     HVAE.setup_anndata(small)
     model = HVAE(small, learning_rate=1e4)
-    with pytest.raises(DivergenceError, match="diverged in epoch") as caught:
+    with pytest.raises(DivergenceError, match="diverged in epoch"):
         model.train()
+    assert not model.is_trained
+
+
+@pytest.mark.usefixtures("diverging_at_step_20")
+def test_divergence_leaves_usable_weights(small):
+    HVAE.setup_anndata(small)
+    model = HVAE(small)
+    with pytest.raises(DivergenceError, match="diverged in epoch") as caught:
+        model.train(max_steps=40)
     assert np.isfinite(model.get_latent_representation()).all()
     assert all(np.isfinite(t).all() for t in caught.value.last_good.tensors.values())
 

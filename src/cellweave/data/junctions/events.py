@@ -14,7 +14,7 @@ from cellweave.core.options import Options
 from cellweave.data.junctions.layers import EVENT, ungrouped_counts
 from cellweave.data.large.row_chunks import row_chunks
 from cellweave.data.large.streamed import columns_of
-from cellweave.data.record import RECORD, assemble
+from cellweave.data.record import assemble, record_of
 
 _COORDINATES = ["chrom", "start", "end"]
 _ALONE = "alone in its event"
@@ -57,7 +57,7 @@ def group_into_events(adata: AnnData, filters: JunctionFilters) -> tuple[AnnData
         f"Grouped {len(var):,} of {adata.n_vars:,} junctions into {var[EVENT].nunique():,} events "
         f"by shared splice sites. Dropped: {tally}."
     )
-    record = dict(adata.uns.get(RECORD, {}))
+    record = record_of(adata).copy()
     record["notes"] = [*record.get("notes", []), note]
     kept = counts if keep.all() else columns_of(counts, keep)
     dropped = pd.DataFrame({"junction": adata.var_names[~keep], "reason": reasons[~keep]})

@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from cellweave.core.errors import InputError
 from cellweave.data.columns import DEFAULT_BATCH_KEY, find_column
-from cellweave.data.record import RECORD
+from cellweave.data.record import record_of
 from cellweave.io.tables.annotations import typed, with_columns
 from cellweave.io.tables.cell_names import SAMPLE
 from cellweave.io.tables.text import BARCODE, read_text_table
@@ -42,4 +42,4 @@ def add_samples(adata: AnnData, matrix: Path) -> None:
     if not find_column(columns, DEFAULT_BATCH_KEY):
         columns = columns.assign(**{DEFAULT_BATCH_KEY: columns[SAMPLE].array})
     adata.obs = with_columns(adata.obs, columns)[0]
-    adata.uns[RECORD]["notes"].append(f"Its {suffixes.nunique()} samples come from {source}.")
+    record_of(adata)["notes"].append(f"Its {suffixes.nunique()} samples come from {source}.")

@@ -8,13 +8,12 @@ import h5py
 from anndata.io import sparse_dataset, write_elem
 
 from cellweave.data.large.streamed import StreamedCounts
-from cellweave.data.record import RECORD, assemble
+from cellweave.data.record import assemble, record_of
 from cellweave.io.atomic import require_space
 from cellweave.io.formats.anndata_stores import read_store
 from cellweave.io.formats.unreadable import reading
 
 # In the record of a file without counts: the row of each of its cells in the input.
-INPUT_ROWS = "input_rows"
 _OVERHEAD_BYTES = 200_000
 
 
@@ -29,7 +28,7 @@ def write_with_counts(adata: ad.AnnData, path: Path) -> None:
     if not isinstance(counts := adata.X, StreamedCounts):
         write_h5ad(adata, path)
         return
-    frame = assemble(None, adata.obs, adata.var, dict(adata.obsm), adata.uns[RECORD])
+    frame = assemble(None, adata.obs, adata.var, dict(adata.obsm), record_of(adata))
     write_h5ad(frame, path, spare_bytes=counts.nnz * (4 + counts.dtype.itemsize))
     with h5py.File(path, "r+") as file:
         layout = {"indptr_dtype": "int64", "chunks": (2**16,)}
@@ -44,7 +43,7 @@ def write_h5ad(adata: ad.AnnData, path: Path, spare_bytes: int = 0) -> None:
     ``spare_bytes`` is for what the caller will add to the file.
     """
     if isinstance(adata.X, StreamedCounts):
-        record = adata.uns[RECORD] | {INPUT_ROWS: adata.X.rows}
+        record = record_of(adata) | {"input_rows": adata.X.rows}
         adata = assemble(None, adata.obs, adata.var, dict(adata.obsm), record)
     require_space(path, sys.getsizeof(adata) + _OVERHEAD_BYTES + spare_bytes)
     with ad.settings.override(allow_write_nullable_strings=True):

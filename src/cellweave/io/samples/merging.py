@@ -20,7 +20,7 @@ from cellweave.data.gene_identity import (
 )
 from cellweave.data.genes import column_mover
 from cellweave.data.large.streamed import Matrix, StreamedCounts, blocks_of
-from cellweave.data.record import RECORD, assemble
+from cellweave.data.record import assemble, record_of
 from cellweave.io.tables.annotations import with_columns, with_storable_values
 from cellweave.io.tables.cell_names import ORIGINAL_NAME, SAMPLE, barcodes_in
 
@@ -58,7 +58,7 @@ def merge_samples(
             f"Warning: the samples {listing(repeated)} hold cells with the same barcodes and "
             "totals, which now count twice. If one is a copy or a merge of others, leave it out."
         )
-        merged.uns[RECORD]["notes"] = notes
+        record_of(merged)["notes"] = notes
     for name in layer_names(parts[0]):
         merged.layers[name] = _stack([s.layers[name] for s in parts], places, var)
     if parts[0].raw is not None:

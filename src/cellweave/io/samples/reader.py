@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from cellweave.core.errors import InputError, listing
 from cellweave.core.limits import MAX_CATEGORIES
-from cellweave.data.record import RECORD, notes_of
+from cellweave.data.record import notes_of, record_of
 from cellweave.io.formats.anndata_stores import is_zarr
 from cellweave.io.formats.unreadable import blamed_on, reading, require_usable
 from cellweave.io.samples.folders import FolderContents
@@ -77,7 +77,7 @@ class SampleReader(ABC):
         for paths, reason in [(unused, "another form was read"), (found.others, "not samples")]:
             if paths:
                 names = listing((p.relative_to(path).as_posix() for p in paths), _MOST_LISTED)
-                adata.uns[RECORD]["notes"].append(f"Passed over ({reason}): {names}.")
+                record_of(adata)["notes"].append(f"Passed over ({reason}): {names}.")
         return adata
 
     def _merge(self, samples: dict[str, AnnData], columns: pd.DataFrame) -> AnnData:
@@ -85,7 +85,7 @@ class SampleReader(ABC):
         merged = merge_samples(
             samples, columns, self.features, self.min_shared, unlisted_is_zero=self.unlisted_is_zero
         )
-        merged.uns[RECORD]["notes"] += [
+        record_of(merged)["notes"] += [
             f"Sample {name!r}: {' '.join(notes_of(sample))}" for name, sample in samples.items()
         ]
         return merged

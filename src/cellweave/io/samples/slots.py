@@ -6,7 +6,7 @@ from anndata import AnnData
 
 from cellweave.core.errors import InputError, listing
 from cellweave.data.counts import Counts, find_counts
-from cellweave.data.record import assemble, notes_of
+from cellweave.data.record import CellRecord, assemble, notes_of
 from cellweave.io.formats.spliced import SPLICED_LAYERS
 from cellweave.io.samples.merging import layer_names
 
@@ -24,7 +24,7 @@ def with_same_counts(samples: dict[str, AnnData]) -> dict[str, AnnData]:
             own = _only_counts(name, sample, list(held[name]))
             counts = counts or [own]
         note = f"Its counts are from {listing(c.slot for c in counts)}."
-        record = {"notes": [*notes_of(sample), note]}
+        record: CellRecord = {"notes": [*notes_of(sample), note]}
         chosen[name] = kept = assemble(counts[0].matrix, sample.obs, counts[0].var, {}, record)
         for slot, found in zip(shared, counts, strict=False):
             if slot == "raw":
@@ -48,7 +48,7 @@ def with_same_layers(samples: dict[str, AnnData]) -> dict[str, AnnData]:
     chosen = {}
     for name, sample in samples.items():
         note = f"Only its layers {listing(shared)} are merged, and {main!r} replaces X."
-        record = {"notes": [*notes_of(sample), note]}
+        record: CellRecord = {"notes": [*notes_of(sample), note]}
         chosen[name] = assemble(sample.layers[main], sample.obs, sample.var, {}, record)
         chosen[name].layers.update({layer: sample.layers[layer] for layer in shared})
     return chosen

@@ -12,7 +12,7 @@ from anndata import AnnData
 from cellweave.core.errors import InputError, listing
 from cellweave.core.limits import require_memory
 from cellweave.data.large.declared import declared_bytes
-from cellweave.data.record import RECORD
+from cellweave.data.record import RECORD, record_of
 from cellweave.io.formats.anndata_stores import read_frame
 from cellweave.io.formats.unreadable import ending, reading, require_usable
 from cellweave.io.tables.annotations import (
@@ -84,7 +84,7 @@ def join_cell_table(adata: AnnData, table: pd.DataFrame) -> AnnData:
     if moved:
         note += f" The data's own values are kept as {listing(moved.values())}."
     logger.log(logging.INFO if matched == adata.n_obs else logging.WARNING, "%s", note)
-    record = dict(adata.uns.get(RECORD, {}))
+    record = record_of(adata).copy()
     record["notes"] = [*record.get("notes", []), note]
     slots = {
         slot: {key: value for key, value in getattr(adata, slot).items() if key is not None}

@@ -11,7 +11,7 @@ from cellweave.data.columns import column_keys, read_batches
 from cellweave.data.count_checks import cell_totals, empty_droplet_limit, is_fractional
 from cellweave.data.counts import find_counts, gene_columns, is_gene
 from cellweave.data.gene_identity import is_mitochondrial
-from cellweave.data.record import assemble, batches_of, notes_of, subset, with_results
+from cellweave.data.record import CellRecord, assemble, batches_of, notes_of, subset, with_results
 from cellweave.methods.preprocess.params import PreprocessParams
 
 logger = logging.getLogger(__name__)
@@ -64,7 +64,7 @@ def collect_cells(
             "max_mito_fraction could not filter. Add the genes' symbols as a column of var."
         )
         logger.warning("%s", notes[-1])
-    record = {
+    record: CellRecord = {
         "counts_slot": counts.slot,
         "notes": [*notes_of(adata), *notes],
         "batches_known": batch_key is not None or "batch_key" in keys,

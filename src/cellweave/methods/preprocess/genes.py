@@ -15,7 +15,7 @@ from cellweave.data.dispersions import cell_ranger_dispersions, seurat_dispersio
 from cellweave.data.genes import cells_per_gene, counts_of, gene_names, log_normalised
 from cellweave.data.large.streamed import columns_of
 from cellweave.data.markers import MarkerPanel, match_markers
-from cellweave.data.record import RECORD, assemble, batches_of, notes_of
+from cellweave.data.record import CellRecord, assemble, batches_of, notes_of, record_of
 from cellweave.methods.preprocess.params import PreprocessParams
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def select_genes(
             for flag in ("highly_variable", "is_marker")
         },
     )
-    record = {**cells.uns[RECORD], "notes": [*notes_of(cells), markers.note, *notes]}
+    record: CellRecord = {**record_of(cells), "notes": [*notes_of(cells), markers.note, *notes]}
     return assemble(cells.X, cells.obs, var, dict(cells.obsm), record), _left_out(var, params)
 
 

@@ -13,7 +13,7 @@ from sklearn.neighbors import KNeighborsClassifier
 from cellweave.data.columns import UNLABELLED, find_column, read_batches
 from cellweave.data.junctions.layers import EVENT
 from cellweave.data.large.streamed import columns_of
-from cellweave.data.record import RECORD, assemble
+from cellweave.data.record import assemble, record_of
 from cellweave.graph.maps import principal_components, sample_rows
 from cellweave.methods.splicing.model import EDDISPLICE
 from cellweave.methods.splicing.pairs import Pairs
@@ -31,7 +31,7 @@ def sample_of(cells: AnnData, seed: int, covariates: Iterable[str] = ()) -> np.n
     """The rows that scores and maps are made on, for a model with categorical ``covariates``."""
     affordable = int(np.clip(cells_holding(cells.X, _SAMPLED_READS), 500, 3000))
     # In a smaller sample, many batches would be refused as a value for each cell.
-    keys = [cells.uns.get(RECORD, {}).get("batch_key"), *covariates]
+    keys = [record_of(cells).get("batch_key"), *covariates]
     groups = (len(np.unique(read_batches(cells.obs, find_column(cells.obs, key)))) for key in keys)
     return sample_rows(cells.n_obs, seed, max(affordable, 2 * max(groups)))
 

@@ -13,7 +13,7 @@ from sklearn.metrics import f1_score
 from cellweave.core.errors import InputError, listing
 from cellweave.data.columns import UNKNOWN, UNLABELLED
 from cellweave.data.genes import counts_of, log_normalised
-from cellweave.data.record import RECORD, Arrays, assemble, batches_of, labels_of, subset
+from cellweave.data.record import Arrays, assemble, batches_of, labels_of, record_of, subset
 from cellweave.methods.supervised.calibration import calibration_error
 from cellweave.methods.supervised.kmeans import score_kmeans
 from cellweave.methods.supervised.model import SimCLR
@@ -31,7 +31,7 @@ _ENOUGH_OF_A_TYPE, _LEAST_RECALL = 10, 0.5
 
 def train(cells: AnnData, params: SupervisedParams, seed: int, device: str) -> SimCLR:
     """A model of preprocessed cells, whose counts were checked with all their genes."""
-    record = cells.uns[RECORD]
+    record = record_of(cells)
     adata = assemble(cells.X, cells.obs, cells.var, {}, record)
     batch_key = record.get("batch_key", "none")
     SimCLR.setup_anndata(adata, record["label_key"], batch_key, check_counts=False)

@@ -12,7 +12,7 @@ from scipy import sparse
 from cellweave.core.errors import InputError
 from cellweave.data.count_checks import cell_totals
 from cellweave.data.genes import cells_per_gene, gene_names
-from cellweave.data.record import RECORD, assemble
+from cellweave.data.record import assemble, record_of
 from cellweave.graph.clusters import umap_weights
 from cellweave.graph.neighbours import Neighbours
 from cellweave.methods.velocity import moments
@@ -102,7 +102,7 @@ class GeneLayers:
         ]
         for note in notes:
             logger.info("%s", note)
-        record = dict(adata.uns.get(RECORD, {}))
+        record = record_of(adata).copy()
         if self.counts:
             spliced, unspliced = (counts.sum(dtype=np.float64) for counts in self.counts)
             record["unspliced_share"] = unspliced / (spliced + unspliced)

@@ -4,7 +4,7 @@ import numpy as np
 from anndata import AnnData
 
 from cellweave.core.errors import InputError, listing
-from cellweave.data.record import RECORD, free_names, notes_of, with_results
+from cellweave.data.record import free_names, notes_of, record_of, with_results
 from cellweave.graph.maps import extended_map, leaders, sample_rows, tsne_map
 from cellweave.methods.velocity.gene_layers import SPACE
 from cellweave.methods.velocity.graph import VelocityGraph, stored_neighbours
@@ -61,7 +61,7 @@ def annotated(model: VELOVI, cells: AnnData, params: ResultParams, seed: int) ->
         **rates.rename(columns={"fit_switch_time": "fit_t_"}), fit_scaling=1.0, velocity_genes=True
     )
     result.uns = cells.uns | result.uns
-    result.uns[RECORD]["notes"] = notes
+    record_of(result)["notes"] = notes
     result.uns["velocity_params"] = {"mode": "velovi", "map": shown}
     for name, sign in [("velocity_graph", 1), ("velocity_graph_neg", -1)]:
         result.uns[name] = neighbours.matrix(graph.cosines * (sign * graph.cosines > 0))

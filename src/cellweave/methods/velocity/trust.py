@@ -10,7 +10,7 @@ from anndata import AnnData
 from sklearn.cluster import KMeans
 
 from cellweave.data.columns import UNLABELLED
-from cellweave.data.record import RECORD, assemble, labels_of
+from cellweave.data.record import assemble, labels_of, record_of
 from cellweave.graph.maps import sample_rows
 from cellweave.graph.neighbours import find_neighbours
 from cellweave.methods.velocity.gene_layers import SPACE
@@ -68,7 +68,7 @@ def gather_evidence(model: VELOVI, cells: AnnData, seed: int, device: str) -> Ev
         "lead": float(np.mean(np.concatenate(leads))),
         "with_steady_state": _agreement(reported, baseline),
     }
-    if (share := cells.uns[RECORD].get("unspliced_share")) is not None:
+    if (share := record_of(cells).get("unspliced_share")) is not None:
         scores["unspliced_share"] = float(share)
     return Evidence(scores, permutation, score_transitions(cells, rows, *graphs[:2]), seconds)
 

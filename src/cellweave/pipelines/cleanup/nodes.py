@@ -16,7 +16,7 @@ from cellweave.data.columns import (
     read_labels,
 )
 from cellweave.data.counts import gene_columns
-from cellweave.data.record import RECORD, Arrays, assemble, recorded_column, with_results
+from cellweave.data.record import Arrays, assemble, record_of, recorded_column, with_results
 from cellweave.io.tables.cell_table import join_cell_table
 from cellweave.methods.cleanup.params import CleanupParams
 from cellweave.report.page import render_page
@@ -43,7 +43,7 @@ def gather_cells(
             "again."
         )
     if table is not None:
-        cells, record = join_cell_table(cells, table), cells.uns.get(RECORD, {})
+        cells, record = join_cell_table(cells, table), record_of(cells)
         batch_key = batch_key or find_column(table, record.get("batch_key", DEFAULT_BATCH_KEY))
         label_key = label_key or find_column(table, record.get("label_key", DEFAULT_LABEL_KEY))
     chosen = {
@@ -106,4 +106,4 @@ def _labels_as_clusters(arrays: Arrays, cells: AnnData, params: CleanupParams) -
 
 def _has_gene_counts(cells: AnnData) -> bool:
     """Only preprocessing leaves checked counts of genes in X; splicing has junctions instead."""
-    return "counts_slot" in cells.uns.get(RECORD, {})
+    return "counts_slot" in record_of(cells)

@@ -11,10 +11,10 @@ from cellweave.data.columns import DEFAULT_BATCH_KEY, read_batches
 from cellweave.data.gene_identity import aliases
 from cellweave.data.genes import counts_of
 from cellweave.data.record import (
-    RECORD,
     assemble,
     embedding_arrays,
     notes_of,
+    record_of,
     selected_genes,
     with_results,
 )
@@ -27,13 +27,13 @@ EMBEDDING = "X_hvae"
 def train_model(
     cells: AnnData, params: HVAEParams, seed: int, device: str
 ) -> tuple[Checkpoint, pd.DataFrame]:
-    if not cells.uns[RECORD]["batches_known"]:
+    if not record_of(cells)["batches_known"]:
         read_batches(cells.obs, DEFAULT_BATCH_KEY)  # stops, and lists the columns
     model = cellweave.HVAE(_model_input(cells), seed=seed, **params.model_dump())
     model.train(device=device)
     checkpoint = model.to_checkpoint()
     # New cells are scored by a column of the same name.
-    checkpoint.metadata["label_key"] = cells.uns[RECORD].get("label_key")
+    checkpoint.metadata["label_key"] = record_of(cells).get("label_key")
     return checkpoint, model.history
 
 
@@ -75,6 +75,6 @@ def _model_input(cells: AnnData) -> AnnData:
     adata = assemble(counts, cells.obs, var, {}, {})
     markers = selected_genes(cells, "is_marker")
     # The counts were checked with all their genes, which is the surer test.
-    batch_key = cells.uns[RECORD].get("batch_key")
+    batch_key = record_of(cells).get("batch_key")
     cellweave.HVAE.setup_anndata(adata, batch_key, markers=markers, check_counts=False)
     return adata

@@ -6,7 +6,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.data.columns import query_keys
-from cellweave.data.record import RECORD
+from cellweave.data.record import record_of
 from cellweave.io.tables.cell_table import join_cell_table
 from cellweave.methods.preprocess import report
 from cellweave.methods.preprocess.cells import MIN_CELLS, collect_cells, filter_down_to
@@ -39,7 +39,7 @@ def read_cells(
 def note_dropped(cells: AnnData, dropped: pd.DataFrame) -> None:
     if len(dropped):
         note = f"Cells that were dropped, as dropped_cells.csv explains: {len(dropped):,}."
-        cells.uns[RECORD]["notes"].append(note)
+        record_of(cells)["notes"].append(note)
 
 
 def report_quality(

@@ -14,11 +14,12 @@ from cellweave.data.columns import batch_column, column_keys, read_batches
 from cellweave.data.junctions.events import group_into_events
 from cellweave.data.junctions.layers import EVENT
 from cellweave.data.record import (
-    RECORD,
     Arrays,
+    CellRecord,
     assemble,
     embedding_arrays,
     labels_of,
+    record_of,
     with_results,
 )
 from cellweave.io.checkpoint import Checkpoint
@@ -49,7 +50,7 @@ def described(
     adata: AnnData, batch_key: str | None, label_key: str | None, sample_key: str | None
 ) -> AnnData:
     """The cells with their coverage, and a record of their columns."""
-    record = dict(adata.uns[RECORD]) | column_keys(adata.obs, batch_key, label_key)
+    record: CellRecord = {**record_of(adata), **column_keys(adata.obs, batch_key, label_key)}
     if samples := batch_column(adata.obs, sample_key or record.get("batch_key"), "sample_key"):
         record["sample_key"] = samples
     events = pd.factorize(adata.var[EVENT])[0]
@@ -70,9 +71,9 @@ def described(
 def train_model(
     cells: AnnData, params: SpliceParams, seed: int, device: str
 ) -> tuple[Checkpoint, pd.DataFrame]:
-    model = _trained(cells, cells.uns[RECORD].get("batch_key"), params, seed, device)
+    model = _trained(cells, record_of(cells).get("batch_key"), params, seed, device)
     checkpoint = model.to_checkpoint()
-    checkpoint.metadata["label_key"] = cells.uns[RECORD].get("label_key")
+    checkpoint.metadata["label_key"] = record_of(cells).get("label_key")
     return checkpoint, model.history
 
 
@@ -100,7 +101,7 @@ def compare_labels(cells: AnnData) -> pd.DataFrame:
     from cellweave.methods.splicing.differential import differential_splicing
 
     events, names = pd.factorize(cells.var[EVENT].astype(str))
-    samples = read_batches(cells.obs, cells.uns[RECORD].get("sample_key"))
+    samples = read_batches(cells.obs, record_of(cells).get("sample_key"))
     table = differential_splicing(cells.X, events, labels_of(cells), samples).table
     return table.assign(
         event=names[table["event"].to_numpy(int)],
@@ -119,7 +120,7 @@ def predict_hidden_events(
     if not visible.X.nnz or visible.var[EVENT].is_unique:
         return {}
     logger.info("Fitting the most variable events again with a fifth hidden, to test the model.")
-    model = _trained(visible, cells.uns[RECORD].get("batch_key"), params, seed, device)
+    model = _trained(visible, record_of(cells).get("batch_key"), params, seed, device)
     return evaluation.hidden_errors(model, visible, hidden) or {}
 
 

@@ -13,7 +13,7 @@ from cellweave.data.gene_matching import MIN_OVERLAP
 from cellweave.data.genes import column_mover
 from cellweave.data.junctions.layers import EVENT
 from cellweave.data.large.streamed import blockwise
-from cellweave.data.record import RECORD, Arrays, assemble, batches_of, notes_of
+from cellweave.data.record import RECORD, Arrays, assemble, batches_of, notes_of, record_of
 from cellweave.methods.splicing.params import SpliceQueryParams
 from cellweave.pipelines.splice_vae import nodes as training
 from cellweave.shell.datasets.earlier import Reference
@@ -42,14 +42,12 @@ def match_events(
         )
     mover = column_mover(var.index.get_indexer(adata.var_names), len(var), adata.X.dtype)
     counts = blockwise(adata.X, lambda block: (block @ mover).sorted_indices())
-    record = adata.uns[RECORD] | {"notes": [*notes_of(adata), note]}
+    record = record_of(adata) | {"notes": [*notes_of(adata), note]}
     cells = assemble(counts, adata.obs, var, dict(adata.obsm), record)
     batch_key, label_key = query_keys(adata.obs, trained, batch_key, label_key)
     cells = training.described(cells, batch_key, label_key, sample_key)
     if trained["batches"] and len(new := np.setdiff1d(batches_of(cells), trained["batches"])):
-        cells.uns[RECORD]["notes"].append(
-            f"The model has no offset for the batches {listing(new)}."
-        )
+        record_of(cells)["notes"].append(f"The model has no offset for the batches {listing(new)}.")
     return cells
 
 

@@ -6,7 +6,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.core.errors import InputError, listing
-from cellweave.data.record import RECORD, Arrays
+from cellweave.data.record import Arrays, record_of
 from cellweave.io.checkpoint import Checkpoint
 from cellweave.methods.preprocess.cells import split_cells
 from cellweave.methods.supervised.params import PredictionParams, SupervisedParams
@@ -32,7 +32,7 @@ def evaluate_model(
                 "use the supervised_predict pipeline."
             )
         return stored.evaluation
-    if "label_key" not in cells.uns[RECORD]:
+    if "label_key" not in record_of(cells):
         columns = [name for name in cells.obs if not str(name).startswith("qc_")]
         raise InputError(
             "supervised learns from labels. Set label_key to one of the cells' columns "

@@ -13,12 +13,13 @@ from cellweave.data.count_checks import cell_totals
 from cellweave.data.counts import as_csr
 from cellweave.data.markers import MarkerPanel
 from cellweave.data.record import (
-    RECORD,
     Arrays,
+    CellRecord,
     assemble,
     batches_of,
     labels_of,
     notes_of,
+    record_of,
     subset,
 )
 from cellweave.methods.hvae.params import HVAEParams
@@ -54,7 +55,10 @@ def read_layers(
     names = find_layers(adata, params, check=filters.check_counts, afresh=batch_key != "none")
     has_moments = "Ms" in names
     if has_moments:
-        record = {"notes": notes_of(adata), **column_keys(adata.obs, batch_key, label_key)}
+        record: CellRecord = {
+            "notes": notes_of(adata),
+            **column_keys(adata.obs, batch_key, label_key),
+        }
         cells = assemble(adata.layers["Ms"], adata.obs, adata.var, dict(adata.obsm), record)
         dropped = pd.DataFrame(columns=["cell", "batch", "reason"])
     else:
@@ -83,17 +87,17 @@ def read_layers(
         logger.warning("%s", note)
     if embedding is not None:
         notes = [f"Neighbours come from obsm[{embedding!r}]."]
-        cells.uns[RECORD]["embedding"] = embedding
+        record_of(cells)["embedding"] = embedding
     if adds_ambiguous(adata, names.get("spliced", "")):
         notes.append("The spliced counts are the layers 'mature' and 'ambiguous' together.")
     note_dropped(cells, dropped)
-    cells.uns[RECORD]["notes"] = [*notes_of(cells), *notes]
+    record_of(cells)["notes"] = [*notes_of(cells), *notes]
     return cells, dropped
 
 
 def as_read(cells: AnnData) -> dict[str, str | None]:
     """The options that describe cells which ``read_layers`` has returned."""
-    embedding = cells.uns[RECORD].get("embedding")
+    embedding = record_of(cells).get("embedding")
     return {"spliced_layer": None, "unspliced_layer": None, "embedding": embedding}
 
 

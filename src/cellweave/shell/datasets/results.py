@@ -13,9 +13,9 @@ from numpy.lib.npyio import NpzFile
 
 from cellweave.core.errors import InputError
 from cellweave.data.counts import find_counts
-from cellweave.data.record import RECORD, Arrays, assemble
+from cellweave.data.record import Arrays, assemble, record_of
 from cellweave.io.checkpoint import Checkpoint
-from cellweave.io.formats.h5ad import INPUT_ROWS, read_h5ad, write_h5ad, write_with_counts
+from cellweave.io.formats.h5ad import read_h5ad, write_h5ad, write_with_counts
 from cellweave.io.reading import input_files, read_counts
 from cellweave.shell.datasets.base import ResultDataset
 from cellweave.shell.datasets.previews import JSONPreview, PlotlyPreview, TablePreview
@@ -37,7 +37,7 @@ def read_npz(path: Path) -> Arrays:
 def read_with_counts(path: Path) -> ad.AnnData:
     """A run's cells. Counts that were streamed, and so not stored, come from that run's input."""
     cells = read_h5ad(path)
-    if not {INPUT_ROWS, "counts_slot"} <= set(record := cells.uns.get(RECORD, {})):
+    if not {"input_rows", "counts_slot"} <= set(record := record_of(cells)):
         return cells
     origin = Provenance.read(path.parent)
     source = Path(str(origin.input))
@@ -47,7 +47,7 @@ def read_with_counts(path: Path) -> ad.AnnData:
             f"back, or run {path.parent.name} again."
         )
     counts = find_counts(read_counts(source), record["counts_slot"], check=False).matrix
-    kept = np.isin(np.arange(counts.shape[0]), record.pop(INPUT_ROWS))
+    kept = np.isin(np.arange(counts.shape[0]), record.pop("input_rows"))
     return assemble(counts[kept], cells.obs, cells.var, dict(cells.obsm), record)
 
 
