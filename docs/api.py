@@ -31,7 +31,7 @@ def section(kind: type) -> Iterator[str]:
         yield f"{inspect.getdoc(kind)}\n"
     if bases := [base.__name__ for base in BASES if base in kind.__mro__[1:]]:
         yield f"It also has the calls of {' and '.join(bases)}.\n"
-    for name, member in vars(kind).items():
+    for name, member in sorted(vars(kind).items()):
         if name == "__init__" and kind not in BASES:
             yield f"- `{kind.__name__}{arguments(member)}`"
         elif not name.startswith("_") and hasattr(member, "__get__"):

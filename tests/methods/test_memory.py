@@ -8,7 +8,8 @@ import psutil
 import pytest
 from scipy import sparse
 
-from cellweave import VELOVI, limits
+from cellweave import VELOVI
+from cellweave.core import limits
 from cellweave.core.errors import InputError
 from tests.oddities import MODELS, plain_cells, run_nodes, trained
 

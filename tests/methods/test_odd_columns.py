@@ -164,4 +164,4 @@ def test_many_batches_are_not_refused_in_the_sample_that_tests_the_model(monkeyp
     monkeypatch.setattr(evaluation, "_SAMPLED_READS", 1)
     adata = plain_cells(1200, 4)
     adata.obs["batch"] = np.arange(1200) // 3
-    assert run_nodes("splice_vae", adata, reports=False)["hidden_event_errors"]["cells"] > 100
+    assert run_nodes("splice_vae", adata, reports=False)["splice_vae.hidden_events"]["cells"] > 100

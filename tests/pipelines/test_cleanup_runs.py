@@ -41,6 +41,7 @@ def test_the_default_pipeline_cleans_and_keeps_every_cell(run, small, source, ou
     assert source.name in (folder / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_sources_are_cleaned_side_by_side_and_outdated_apart(run, output, snapshot):
     run(pipeline=None)
     first = snapshot(output / "cleanup")

@@ -121,6 +121,7 @@ def test_twenty_kills_leave_whole_results_and_the_run_ends_as_an_unbroken_one(
     assert [path.name for path in (output / ".cellweave").iterdir()] == ["lock"]
 
 
+@pytest.mark.slow
 def test_a_killed_run_resumes_and_a_second_run_meanwhile_is_refused(
     start, output, tmp_path, tracker
 ):
@@ -143,6 +144,7 @@ def test_a_killed_run_resumes_and_a_second_run_meanwhile_is_refused(
     assert [tracked.info.status for tracked in ours] == ["FINISHED", "FAILED", "KILLED"]
 
 
+@pytest.mark.slow
 def test_a_full_disk_is_one_message_and_costs_neither_results_nor_training(
     start, output, snapshot, tmp_path
 ):
@@ -179,6 +181,7 @@ base.replacing = replacing
     assert "Resuming at step 60." in start("seed=1").finish()
 
 
+@pytest.mark.slow
 def test_a_job_beyond_a_memory_cap_is_refused(start):
     cap = "import psutil, torch; cap = psutil.Process().memory_info().vms + 2 * 10**9\n"
     cap += "resource.setrlimit(resource.RLIMIT_AS, (cap, cap))"
@@ -191,12 +194,14 @@ def free_port():
         return server.getsockname()[1]
 
 
+@pytest.mark.slow
 def test_an_unreachable_tracking_server_is_reported_before_anything_is_done(start, output):
     said = start(uri=f"http://127.0.0.1:{free_port()}").finish(1)
     assert "MLflow store cannot be opened" in said
     assert not output.exists()
 
 
+@pytest.mark.slow
 def test_a_tracking_server_that_fails_later_costs_no_model(start, store, output, tmp_path):
     def answers():
         with suppress(OSError), socket.create_connection(("127.0.0.1", port)):

@@ -42,6 +42,7 @@ def test_a_deleted_report_is_drawn_again_from_the_recorded_settings(run, source,
         assert after[name] == before[name]
 
 
+@pytest.mark.slow
 def test_slices_never_mix_settings(run, output):
     run("hvae.latent_dim=5", "--to-outputs", "hvae.model")
     assert set(contents(output / "hvae")) == {"model.safetensors", "history.csv", "run.json"}
@@ -64,6 +65,7 @@ def test_slices_never_mix_settings(run, output):
     assert contents(output / "hvae")["embedding.npz"] == whole["embedding.npz"]
 
 
+@pytest.mark.slow
 def test_threads_give_the_same_results(run, output):
     def results(*options):
         run("", "--pipelines", "hvae,supervised", *options, pipeline=None)
@@ -93,6 +95,7 @@ preprocess.dropped_cells:
 """
 
 
+@pytest.mark.slow
 def test_a_users_pipeline_builds_on_ours(run, source, output, tmp_path):
     def kedro(*arguments):
         line = [Path(sys.executable).with_name("kedro"), *arguments]

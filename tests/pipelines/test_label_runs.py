@@ -52,6 +52,7 @@ def test_run_type_predict_applies_the_stored_model(run, output, tmp_path):
         assert metrics(folder / "supervised")["earlier_test"]["test_cells"] < 240
 
 
+@pytest.mark.slow
 def test_new_cells_are_mapped_and_labelled(run, small, source, output, tmp_path, snapshot):
     small.obs = small.obs.rename(columns={"batch": "donor"})
     is_new = (small.obs["donor"] == "batch 2").to_numpy()
@@ -89,6 +90,7 @@ def test_new_cells_are_mapped_and_labelled(run, small, source, output, tmp_path,
         assert metrics(tmp_path / "one" / pipeline)["cells"] == 1
 
 
+@pytest.mark.slow
 def test_misuse_is_one_message_and_changes_nothing(run, small, output, tmp_path, snapshot):
     run(pipeline="supervised")
     before = snapshot(output)

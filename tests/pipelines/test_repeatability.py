@@ -35,6 +35,7 @@ def digests(names):
     return sorted(found.items())
 
 
+@pytest.mark.slow
 def test_another_process_and_another_order_of_pipelines_give_the_same_bits(project):
     script = f"from {__name__} import *; print(digests(reversed(MODELS)))"
     environment = os.environ | {"PYTHONHASHSEED": "1"}

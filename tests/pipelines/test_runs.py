@@ -66,7 +66,7 @@ def test_a_run_writes_its_results_and_one_mlflow_run(run, small, source, output,
         ("", ["--runner", "ParallelRunner"], "Use ThreadRunner"),
         ("", ["--namespaces", "x"], "The tags are"),
         ("", ["--env", "absent"], "no folder conf/absent"),
-        ("", ["--to-nodes", "train_hvae"], "to_nodes"),
+        ("", ["--to-nodes", "train_hvae"], "hvae.train_model"),
         ("hvae.learning_rate=1e4", [], "diverged"),
     ],
 )
@@ -91,6 +91,7 @@ def test_a_diverged_run_is_marked_failed_and_keeps_good_weights(run, tracker):
 
 
 @pytest.mark.parametrize("stop", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_an_interrupted_run_is_marked_killed(tracker, source, output, snapshot, stop):
     params = f"input={source},output={output},hvae.epochs=100000,hvae.validation_fraction=0"
     command = [sys.executable, "-m", "kedro", "run", "--pipeline", "hvae", "--params", params]
@@ -163,6 +164,7 @@ def test_identical_cells_still_get_their_results(run, small, source, output):
     assert np.load(output / "hvae" / "embedding.npz")["embedding"].shape == (80, 40)
 
 
+@pytest.mark.slow
 def test_the_demo_says_what_it_is(run, output):
     run("input=null,hvae.max_steps=null")
     assert "Simulated demo data" in (output / "hvae" / "report.html").read_text(encoding="utf-8")

@@ -9,7 +9,8 @@ from hypothesis import strategies as st
 from scipy import sparse
 
 import cellweave
-from cellweave import HVAE, limits
+from cellweave import HVAE
+from cellweave.core import limits
 from cellweave.core.errors import InputError
 from cellweave.data.counts import find_counts
 from cellweave.data.large import streamed
@@ -52,6 +53,7 @@ def test_any_rows_are_those_of_the_matrix(seed, rows):
         np.testing.assert_array_equal(view.getnnz(axis), np.count_nonzero(expected, axis))
 
 
+@pytest.mark.slow
 def test_every_gene_pipeline_gives_the_same_from_disk(run, small, source, tmp_path, stream):
     small = small[np.argsort(small.obs["batch"].to_numpy(), kind="stable")].copy()
     small.X = sparse.csr_matrix(small.X.multiply(np.arange(240)[:, None] != 7))

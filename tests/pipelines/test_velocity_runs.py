@@ -25,6 +25,7 @@ def velocity(run, output):
     return result
 
 
+@pytest.mark.slow
 def test_results_are_complete_and_open_in_scvelo(velocity, small, source, output, tracker):
     small.obs["latent_time"], small.var["fit_u0"] = "mine", 9.0
     small.obsm["X_umap"] = np.column_stack([small.obs["true_time"], np.arange(300) % 17])
@@ -63,6 +64,7 @@ def test_results_are_complete_and_open_in_scvelo(velocity, small, source, output
     assert np.corrcoef(ours[:, 0], cells.obsm["velocity_umap"][:, 0])[0, 1] > 0.8
 
 
+@pytest.mark.slow
 def test_backward_transitions_are_reported_and_change_no_arrow(velocity):
     first = velocity()[0]
     cells, metrics = velocity("velocity.transitions=stage 2>stage 1;Stage 3 -> stage 2")
@@ -70,6 +72,7 @@ def test_backward_transitions_are_reported_and_change_no_arrow(velocity):
     np.testing.assert_array_equal(cells.layers["velocity"], first.layers["velocity"])
 
 
+@pytest.mark.slow
 def test_new_cells_use_the_references_kinetics(velocity, source, output):
     reference = velocity()[0]
     output.rename(output.with_name("reference"))
@@ -88,6 +91,7 @@ def test_new_cells_use_the_references_kinetics(velocity, source, output):
     assert "training" not in metrics
 
 
+@pytest.mark.slow
 def test_batches_are_corrected_only_when_named(velocity, run, small, source, output):
     second = np.arange(300) % 2 == 1
     factors = np.where(second[:, None] & (np.arange(50) % 2 == 0), 5, 1)
@@ -108,6 +112,7 @@ def test_batches_are_corrected_only_when_named(velocity, run, small, source, out
     assert len(list(output.glob("outdated/velocity-*"))) == 1
 
 
+@pytest.mark.slow
 def test_a_file_of_moments_alone_is_enough(velocity, source):
     first = velocity()[0]
     ad.AnnData(
@@ -116,6 +121,7 @@ def test_a_file_of_moments_alone_is_enough(velocity, source):
     np.testing.assert_allclose(velocity()[0].layers["Ms"], first.layers["Ms"], atol=1e-6)
 
 
+@pytest.mark.slow
 def test_results_can_be_run_again(velocity, small, source):
     small.var["fit_alpha"] = 9.0
     small.write_h5ad(source)

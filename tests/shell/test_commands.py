@@ -46,6 +46,7 @@ def test_the_listing_shows_every_option():
     assert "no pipeline 'hvea'" in invoke("options", "hvea", fails=True)
 
 
+@pytest.mark.slow
 def test_a_new_project_runs_with_its_own_defaults(folder):
     invoke("init", folder)
     edited = folder / "conf" / "base" / "parameters_preprocess.yml"
@@ -60,6 +61,7 @@ def test_a_new_project_runs_with_its_own_defaults(folder):
     assert (folder / "data" / "mlflow" / "mlflow.db").exists()
 
 
+@pytest.mark.slow
 def test_a_sweep_in_any_folder_names_the_best_run_whose_model_loads(folder, small, monkeypatch):
     params = "input=cells.h5ad,output=tries,device=cpu"
     said = command(

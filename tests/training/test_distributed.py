@@ -26,6 +26,7 @@ def trained(kind, adata, **options):
     return model
 
 
+@pytest.mark.slow
 def test_two_ranks_give_one_processes_gradient(monkeypatch, tmp_path):
     """Without noise or the losses that compare cells, on minibatches that split unevenly."""
     (tmp_path / "sitecustomize.py").write_text(NO_NOISE)

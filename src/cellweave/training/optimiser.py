@@ -105,8 +105,13 @@ def orthogonalised(matrix: torch.Tensor) -> torch.Tensor:
         return orthogonalised(matrix.T).T
     gram = matrix @ matrix.T
     scale = gram.norm() + 1e-20
-    gram, total = gram / scale, (identity := torch.eye(len(gram), device=gram.device))
-    for _ in range(4):
-        step = torch.addmm(3.4445 * identity - 4.7750 * gram, gram, gram, alpha=2.0315)
-        total, gram = step @ total, step @ gram @ step
+    gram, diagonal = gram / scale, 3.4445 * torch.eye(len(gram), device=gram.device)
+
+    def next_step() -> torch.Tensor:
+        return torch.addmm(diagonal - 4.7750 * gram, gram, gram, alpha=2.0315)
+
+    total = step = next_step()
+    for _ in range(3):
+        gram = step @ gram @ step
+        total = (step := next_step()) @ total
     return (total * (0.2 * matrix.shape[1] ** 0.5 / scale.sqrt())) @ matrix

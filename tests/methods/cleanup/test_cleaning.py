@@ -44,6 +44,7 @@ def test_blends_in_an_embedding_are_dropped_and_clean_cells_kept(n):
     assert adjusted_rand_score(types[types >= 0], result.clusters[types >= 0]) > 0.95
 
 
+@pytest.mark.slow
 def test_mixed_counts_are_dropped():
     adata = plant_mixtures(simulate_batches(1500, 500, n_types=5, seed=1), 0.05, seed=1)
     result, planted = through_hvae(adata), adata.obs["label"] == MIXTURE
@@ -51,6 +52,7 @@ def test_mixed_counts_are_dropped():
     assert result.kept[planted].mean() < 0.5
 
 
+@pytest.mark.slow
 def test_a_rare_type_survives():
     adata = make_rare(simulate_batches(2400, n_types=6, seed=2), "type 1", 0.005)
     result = through_hvae(adata)

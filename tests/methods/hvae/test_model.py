@@ -9,9 +9,9 @@ from safetensors.numpy import save_file
 
 from cellweave import HVAE
 from cellweave.core.errors import DivergenceError, InputError
+from cellweave.io import checkpoint
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.hvae.simulation import simulate_batches
-from cellweave.training import checkpoint
 
 
 def trained(adata, batch_key="batch", **options):

@@ -81,6 +81,7 @@ def test_corrected_expression_loses_the_batch_and_keeps_the_type(model):
     assert np.isclose(in_second[own].mean(), raw[own].mean()[:99], rtol=0.25, atol=1).sum() >= 98
 
 
+@pytest.mark.slow
 def test_deep_wells_fill_two_dimensions_and_not_the_rest():
     wells = simulate_wells(n_genes=1000, seed=7)
     model = fit(wells)

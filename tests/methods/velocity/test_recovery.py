@@ -43,6 +43,7 @@ def verdict_on(model, cells):
         ({"formulation": "published"}, 0.85),
     ],
 )
+@pytest.mark.slow
 def test_planted_velocity_and_time_are_recovered(analyse, options, least):
     adata = simulate_velocity(600, 80, seed=5)
     model, cells = analyse(adata, **options)
@@ -79,6 +80,7 @@ def test_shuffled_cells_are_not_trusted(analyse):
     assert verdict_on(*analyse(adata, keep_genes)).grade == "bad"
 
 
+@pytest.mark.slow
 def test_the_pancreas_is_trusted_and_runs_forwards(analyse, real_data):
     model, cells = analyse(real_data("pancreas_velocity"))
     assert verdict_on(model, cells).grade == "good"

@@ -99,6 +99,7 @@ def test_uncertainty_is_that_of_the_given_cells_draws(model, cells):
     np.testing.assert_allclose(table["directional_variance"], angles.var(1), atol=1e-4)
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_draws(model):
     def largest(n_samples):
         tracemalloc.start()
