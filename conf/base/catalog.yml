@@ -38,6 +38,15 @@ marker_panel:
   type: cellweave.shell.datasets.sources.MarkerDataset
   filepath: ${globals:markers}
   metadata: {kedro-viz: {layer: input}}
+type_markers:
+  type: cellweave.shell.datasets.sources.TypeMarkersDataset
+  filepath: ${globals:type_markers}
+  metadata: {kedro-viz: {layer: input}}
+cluster_names:
+  type: cellweave.shell.datasets.sources.ClusterNamesDataset
+  filepath: ${globals:cluster_names}
+  clusters: ${globals:output}/${globals:cleanup_folder}/confidence.npz
+  metadata: {kedro-viz: {layer: input}}
 
 # What passes between a pipeline's nodes is shared, since a copy would double the count matrix.
 "{pipeline}.{thing}": {type: MemoryDataset, copy_mode: assign}

@@ -10,6 +10,11 @@ cleanup.source_origin:
   type: cellweave.shell.datasets.earlier.OriginDataset
   filepath: ${globals:output}/${globals:cleanup.source}/run.json
   metadata: {kedro-viz: {layer: results}}
+cleanup.reference:
+  type: cellweave.shell.datasets.earlier.StoredModelDataset
+  filepath: ${globals:reference}
+  pipeline: supervised
+  metadata: {kedro-viz: {layer: input}}
 cleanup.confidence:
   type: cellweave.shell.datasets.results.NpzDataset
   filepath: ${globals:output}/${globals:cleanup_folder}/confidence.npz
@@ -21,10 +26,23 @@ cleanup.filtered:
 cleanup.cells:
   type: cellweave.shell.datasets.results.H5adDataset
   filepath: ${globals:output}/${globals:cleanup_folder}/cells.h5ad
+  compressed: true
   metadata: {kedro-viz: {layer: cleaned}}
 cleanup.markers:
   type: cellweave.shell.datasets.results.TableDataset
   filepath: ${globals:output}/${globals:cleanup_folder}/markers.csv
+  metadata: {kedro-viz: {layer: cleaned}}
+cleanup.dots:
+  type: cellweave.shell.datasets.results.TableDataset
+  filepath: ${globals:output}/${globals:cleanup_folder}/dot_plot.csv
+  metadata: {kedro-viz: {layer: cleaned}}
+cleanup.clusters:
+  type: cellweave.shell.datasets.results.TableDataset
+  filepath: ${globals:output}/${globals:cleanup_folder}/clusters.csv
+  metadata: {kedro-viz: {layer: cleaned}}
+cleanup.names:
+  type: cellweave.shell.datasets.results.TableDataset
+  filepath: ${globals:output}/${globals:cleanup_folder}/names.csv
   metadata: {kedro-viz: {layer: cleaned}}
 cleanup.metrics:
   type: cellweave.shell.datasets.results.MetricsDataset

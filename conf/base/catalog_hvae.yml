@@ -13,6 +13,7 @@ hvae.embedding:
 hvae.cells:
   type: cellweave.shell.datasets.results.H5adDataset
   filepath: ${globals:output}/hvae/cells.h5ad
+  compressed: true
   metadata: {kedro-viz: {layer: results}}
 hvae.metrics:
   type: cellweave.shell.datasets.results.MetricsDataset

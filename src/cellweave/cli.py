@@ -28,7 +28,8 @@ _PIPELINES = """\b
 Pipelines:
   preprocess   Check the counts, filter cells and choose genes
   hvae         A batch-free embedding (runs preprocess first)
-  cleanup      Clusters, and which cells to keep, from an embedding in output
+  cleanup      Named clusters, and which cells to keep, from an embedding in output
+  rename       Your own names for those clusters, from cluster_names
   supervised   Cell-type labels, learned from label_key
   velocity     RNA velocity, from spliced and unspliced counts
   splice_vae   Splicing states and PSI, from junction reads
@@ -90,11 +91,15 @@ def _plain_errors() -> Iterator[None]:
     try:
         yield
     except Exception as error:
+        from kedro.validation import ParameterValidationError
+
         # Kedro wraps what a dataset raises.
         cause: BaseException | None = error
         while cause is not None:
             if isinstance(cause, CellweaveError | OSError):
                 raise click.ClickException(str(cause)) from None
+            if isinstance(cause, ParameterValidationError):
+                raise click.ClickException(re.sub(r"\s*For further .*", "", str(cause))) from None
             if isinstance(cause, MemoryError) or "can't allocate memory" in str(cause):
                 raise click.ClickException(
                     "This job does not fit in memory. Use fewer cells, or run it with more memory."

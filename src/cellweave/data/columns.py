@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable
+from functools import partial
 from typing import Any, TypedDict, cast
 
 import numpy as np
@@ -148,3 +149,16 @@ def _strings(
 def as_integers(names: Iterable[str]) -> list[str]:
     """3.0 as 3, so that a batch has one name however its column is stored."""
     return [re.sub(r"^(-?\d+)\.0$", r"\1", name) for name in names]
+
+
+def in_natural_order(names: Iterable[str]) -> list[str]:
+    """The distinct names, with donor2 before donor10."""
+    padded = partial(re.sub, r"\d+", lambda digits: digits[0].zfill(12))
+    return sorted(set(names), key=lambda name: (padded(name), name))
+
+
+def sample_of_groups(groups: np.ndarray, seed: int, most: int, least: int = 100) -> np.ndarray:
+    """``most`` random rows, and more from any group that then has fewer than ``least``."""
+    order = np.random.default_rng(seed).permutation(len(groups))
+    is_early = pd.Series(order).groupby(groups[order]).cumcount().to_numpy() < least
+    return np.sort(order[is_early | (np.arange(len(order)) < most)])

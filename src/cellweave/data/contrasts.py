@@ -20,6 +20,8 @@ class Contrasts(NamedTuple):
 
     scores: np.ndarray
     detected: np.ndarray
+    # The mean per 10,000 counts.
+    levels: np.ndarray
 
 
 def contrast_groups(counts: sparse.csr_matrix, groups: np.ndarray) -> Contrasts:
@@ -29,16 +31,15 @@ def contrast_groups(counts: sparse.csr_matrix, groups: np.ndarray) -> Contrasts:
     """
     moments, sizes = [], []
     for rows in rows_by_group(groups):
-        logs = counts[rows[:: -(-len(rows) // _CELLS_PER_GROUP)]].astype(np.float32)
-        logs.data = np.log1p(
-            _DEPTH * logs.data / np.repeat(cell_totals(logs), np.diff(logs.indptr))
-        )
-        moments.append(np.vstack([m.mean(0).A1 for m in (logs, logs.power(2), logs.sign())]))
-        sizes.append(logs.shape[0])
-    mean, square, detected = np.stack(moments, axis=1).astype(np.float32)
+        some = counts[rows[:: -(-len(rows) // _CELLS_PER_GROUP)]].astype(np.float32)
+        scaled = _DEPTH * some.data / np.repeat(cell_totals(some), np.diff(some.indptr))
+        terms = (values := np.log1p(scaled)), values**2, None, 1e4 / _DEPTH * scaled
+        moments.append([np.bincount(some.indices, t, some.shape[1]) / some.shape[0] for t in terms])
+        sizes.append(some.shape[0])
+    mean, square, detected, levels = np.stack(moments, axis=1).astype(np.float32)
     error = (square - mean**2 + _VARIANCE_FLOOR) / np.array(sizes, np.float32)[:, None]
     scores = [
         ((own - mean) / np.sqrt(own_error + error)).sum(0) / max(len(sizes) - 1, 1)
         for own, own_error in zip(mean, error, strict=True)
     ]
-    return Contrasts(np.stack(scores), detected)
+    return Contrasts(np.stack(scores), detected, levels)

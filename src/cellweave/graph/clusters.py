@@ -1,6 +1,7 @@
 """k-means, and the edge weights that Leiden clusters on."""
 
 import warnings
+from typing import Any
 
 import numpy as np
 from scipy import sparse
@@ -36,3 +37,16 @@ def umap_weights(neighbours: Neighbours) -> sparse.csr_matrix:
         low, high = np.where(too_wide, low, middle), np.where(too_wide, middle, high)
     directed = neighbours.matrix(weights)
     return directed + directed.T - directed.multiply(directed.T)
+
+
+def scanpy_graph(neighbours: Neighbours) -> tuple[dict[str, sparse.csr_matrix], dict[str, Any]]:
+    """What scanpy keeps in ``obsp``, and in ``uns["neighbors"]``."""
+    # A stored zero would be taken for no edge.
+    distances = neighbours.matrix(np.maximum(neighbours.distances, 1e-9))
+    slots = {"distances": distances, "connectivities": umap_weights(neighbours).astype(np.float32)}
+    options = {
+        "n_neighbors": neighbours.indices.shape[1] + 1,
+        "method": "umap",
+        "metric": "euclidean",
+    }
+    return slots, {f"{name}_key": name for name in slots} | {"params": options}

@@ -1,5 +1,7 @@
 """Low-dimensional views of cells."""
 
+import logging
+
 import numpy as np
 from openTSNE import TSNE
 from openTSNE.affinity import PerplexityBasedNN
@@ -7,9 +9,16 @@ from openTSNE.nearest_neighbors import PrecomputedNeighbors
 from scipy import sparse
 from sklearn.decomposition import PCA
 
+from cellweave.graph.clusters import umap_weights
 from cellweave.graph.neighbours import Neighbours, find_neighbours
+from cellweave.graph.umap import umap_layout
+
+# It warns of any start that is already spread out, as a finished map is.
+logging.getLogger("openTSNE.tsne").setLevel(logging.ERROR)
 
 MAP_NEIGHBOURS = 60
+# scanpy's 15 count the cell itself.
+GRAPH_NEIGHBOURS = 14
 _PERPLEXITY = 25
 _FOLLOWED = 5
 # Barnes-Hut is quicker below this many points, and interpolation on a grid above.
@@ -28,12 +37,20 @@ def principal_components(log_expression: sparse.csr_matrix, seed: int, n: int = 
     return PCA(n, svd_solver="arpack", random_state=seed).fit_transform(log_expression)
 
 
-def leaders(points: np.ndarray, fitted: np.ndarray) -> np.ndarray:
+def among_fitted(points: np.ndarray, fitted: np.ndarray, of_fitted: Neighbours) -> Neighbours:
+    """Every point's nearest ``fitted`` ones, as places there. ``of_fitted`` holds their own."""
+    own, rest = of_fitted.nearest(GRAPH_NEIGHBOURS), np.delete(np.arange(len(points)), fitted)
+    if not len(rest):
+        return own
+    others = find_neighbours(points[fitted], own.indices.shape[1], points[rest])
+    order = np.argsort(np.concatenate([fitted, rest]))
+    return Neighbours(*(np.vstack(parts)[order] for parts in zip(own, others, strict=True)))
+
+
+def leaders(near: Neighbours, fitted: np.ndarray) -> np.ndarray:
     """For each point, the places in ``fitted`` of its five nearest; its own, if it has one."""
-    places = np.zeros((len(points), _FOLLOWED), int)
+    places = near.indices[:, :_FOLLOWED].copy()
     places[fitted] = np.arange(len(fitted))[:, None]
-    if len(rest := np.delete(np.arange(len(points)), fitted)):
-        places[rest] = find_neighbours(points[fitted], _FOLLOWED, points[rest]).indices
     return places
 
 
@@ -42,14 +59,26 @@ def extended_map(of_fitted: np.ndarray, places: np.ndarray) -> np.ndarray:
     return np.median(of_fitted[places], axis=1)
 
 
-def tsne_map(points: np.ndarray, seed: int, neighbours: Neighbours | None = None) -> np.ndarray:
-    """A t-SNE map, which shows groups but not the distances between them.
+def umap_map(points: np.ndarray, seed: int, neighbours: Neighbours | None = None) -> np.ndarray:
+    """A UMAP, which shows groups but not the distances between them."""
+    if _is_flat(points):
+        return np.zeros((len(points), 2), np.float32)
+    near = (neighbours or find_neighbours(points, GRAPH_NEIGHBOURS)).nearest(GRAPH_NEIGHBOURS)
+    start = PCA(2, random_state=seed).fit_transform(np.pad(points, [(0, 0), (0, 1)]))
+    return umap_layout(umap_weights(near), start, seed)
 
-    ``neighbours`` spares a search, if it holds ``MAP_NEIGHBOURS`` or more.
-    """
-    if len(points) < 4 or not np.ptp(points, axis=0).any():
+
+def _is_flat(points: np.ndarray) -> bool:
+    return len(points) < 4 or not np.ptp(points, axis=0).any()
+
+
+def tsne_map(
+    points: np.ndarray, seed: int, neighbours: Neighbours, start: np.ndarray | None = None
+) -> np.ndarray:
+    """A t-SNE map. From another map of the points as its ``start``, it needs few steps."""
+    if _is_flat(points):
         return np.zeros((len(points), 2))
-    near = (neighbours or find_neighbours(points, MAP_NEIGHBOURS)).nearest(MAP_NEIGHBOURS)
+    near = neighbours.nearest(MAP_NEIGHBOURS)
     # The search for each point's bandwidth has a fixed range, so it needs distances near 1.
     distances = near.distances / (near.distances.mean() or 1)
     affinities = PerplexityBasedNN(
@@ -57,13 +86,13 @@ def tsne_map(points: np.ndarray, seed: int, neighbours: Neighbours | None = None
         knn_index=PrecomputedNeighbors(near.indices, distances),
     )
     tsne = TSNE(
-        early_exaggeration_iter=50,
-        n_iter=300,
+        early_exaggeration_iter=50 if start is None else 0,
+        n_iter=300 if start is None else 60,
         final_momentum=0.9,
         negative_gradient_method="bh" if len(points) < _GRID_POINTS else "fft",
         theta=0.7,
         ints_in_interval=1.5,
-        initialization="pca" if points.shape[1] > 1 else "random",
         random_state=seed,
     )
-    return np.array(tsne.fit(points, affinities=affinities))
+    first = start if start is not None else "pca" if points.shape[1] > 1 else "random"
+    return np.array(tsne.fit(points, affinities=affinities, initialization=first))

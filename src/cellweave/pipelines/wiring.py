@@ -8,7 +8,9 @@ from cellweave.pipelines.preprocess import nodes
 
 RUN = ["params:seed", "params:device"]
 # The entries of catalog.yml, which all pipelines share.
-_INPUTS = r"(new_)?(counts|splicing_counts|junctions)|cell_table|marker_panel"
+_INPUTS = (
+    r"(new_)?(counts|splicing_counts|junctions)|cell_table|marker_panel|type_markers|cluster_names"
+)
 
 
 def namespaced(name: str, steps: list[Node]) -> Pipeline:

@@ -10,6 +10,8 @@ from plotly import graph_objects as go
 from plotly.subplots import make_subplots
 from scipy.spatial import KDTree
 
+from cellweave.data.columns import in_natural_order
+
 # Okabe and Ito's colours, then Paul Tol's muted ones: both are made for colour-blind readers.
 PALETTE = [
     *("#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00", "#000000"),
@@ -26,17 +28,25 @@ _UNLABELLED = "unlabelled"
 _MOST_NAMED = 30
 # Just above its cell, so that it does not hide a small group.
 _NAME_STYLE = {
-    "showarrow": False,
-    "yshift": 11,
-    "borderpad": 0,
-    "bgcolor": "rgba(255, 255, 255, 0.75)",
-    "font": {"color": INK, "size": 12},
+    "mode": "text",
+    "textposition": "top center",
+    "textfont": {"color": INK, "size": 12, "shadow": ", ".join(["0 0 3px white"] * 6)},
+    "showlegend": False,
+    "hoverinfo": "skip",
+    "cliponaxis": False,
 }
+_LONGEST_NAME = 26
 
 
 def plain(text: str) -> str:
     """Users' text, which Plotly would otherwise read as markup."""
     return escape(text, quote=False)
+
+
+def short(name: str) -> str:
+    """A long name loses its middle, since names often differ only at one end."""
+    half = _LONGEST_NAME // 2
+    return plain(name if len(name) <= _LONGEST_NAME else f"{name[:half]}…{name[1 - half :]}")
 
 
 def panels(titles: list[str], height: int, columns: int | None = None) -> go.Figure:
@@ -58,10 +68,7 @@ def group_styles(groups: Iterable[str], known: Iterable[str] = ()) -> dict[str, 
     The ``known`` names come first, so they look the same whichever of them a figure shows.
     """
     names = dict.fromkeys(
-        name
-        for part in (known, groups)
-        for name in sorted(set(part), key=lambda name: name.zfill(9) if name.isdigit() else name)
-        if name not in _NO_GROUP
+        name for part in (known, groups) for name in in_natural_order(part) if name not in _NO_GROUP
     )
     return {
         name: {
@@ -91,11 +98,11 @@ def maps_by_group(
                 y=y,
                 mode="markers",
                 marker=marker,
-                name=plain(name or _UNLABELLED),
+                name=short(name or _UNLABELLED),
+                meta=plain(name or _UNLABELLED),
                 legendgroup=str(number),
                 showlegend=column == 1,
-                hoverinfo="name",
-                hoverlabel={"namelength": -1},
+                hovertemplate="%{meta}<extra></extra>",
             )
             figure.add_trace(trace, row=1, col=column)
     return _as_map(figure.update_layout(legend_title=legend, showlegend=True))
@@ -111,9 +118,10 @@ def with_names(figure: go.Figure) -> go.Figure:
         traces = [trace for trace in groups if trace.xaxis == axis and np.isfinite(trace.x).any()]
         for trace, (x, y) in zip(traces, _name_places(traces), strict=True):
             if np.isfinite(x):
-                place = {"x": x, "y": y, "xref": axis, "yref": trace.yaxis}
-                names.append({"text": trace.name, **place, **_NAME_STYLE})
-    return figure.update_layout(annotations=[*figure.layout.annotations, *names])
+                # In its group's legend entry, so that it is hidden with the group.
+                like = {key: trace[key] for key in ("xaxis", "yaxis", "legendgroup")}
+                names.append(go.Scatter(x=[x], y=[y], text=[trace.name], **like, **_NAME_STYLE))
+    return figure.add_traces(names)
 
 
 def _name_places(traces: list[go.Scatter]) -> np.ndarray:
@@ -170,7 +178,7 @@ def _as_map(figure: go.Figure) -> go.Figure:
 
 def named_ticks(names: np.ndarray) -> dict[str, Any]:
     """An axis that shows users' names at 0, 1, 2 and so on, even if they look like numbers."""
-    return {"tickvals": list(range(len(names))), "ticktext": [plain(name) for name in names]}
+    return {"tickvals": list(range(len(names))), "ticktext": [short(name) for name in names]}
 
 
 def training_curves(history: pd.DataFrame, terms: dict[str, str]) -> go.Figure:

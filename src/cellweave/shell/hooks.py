@@ -14,10 +14,13 @@ from kedro.pipeline import Node, Pipeline
 
 import cellweave
 from cellweave.core.errors import InputError, listing
+from cellweave.data.large.streamed import StreamedCounts
 from cellweave.shell.index import own_index
-from cellweave.shell.output_folder import WORK, locked, staged_results
+from cellweave.shell.joining import summarising
+from cellweave.shell.output_folder import locked, staged_results
 from cellweave.shell.parameters import RunParams
 from cellweave.shell.plan import parameters_of, plan_run
+from cellweave.shell.provenance import WORK
 from cellweave.shell.slicing import combined
 from cellweave.shell.tracking import run_name, tracked_run
 from cellweave.training.resume import resumable
@@ -30,7 +33,12 @@ _READ_THROUGH = {
         r"params:counts_layer|.*junctions",
         "For velocity, name the layers with velocity.spliced_layer and velocity.unspliced_layer.",
     ),
-    "sample_key": ("params:sample_key", "It is for splice_vae; batches go in batch_key."),
+    "sample_key": (
+        "params:sample_key",
+        "It is for cleanup and splice_vae; batches go in batch_key.",
+    ),
+    "type_markers": ("type_markers", "They name cleanup's clusters."),
+    "cluster_names": ("cluster_names", "Add --pipeline rename."),
     "markers": ("marker_panel", "They are for hvae's marker head."),
 }
 
@@ -38,6 +46,7 @@ _READ_THROUGH = {
 class RunHooks:
     def __init__(self) -> None:
         self._open = ExitStack()
+        self._streamed: list[StreamedCounts] = []
         # Kedro calls no hook on Ctrl-C: such a run is closed at exit, or when the next one starts.
         atexit.register(self._abandon, KeyboardInterrupt())
 
@@ -89,6 +98,9 @@ class RunHooks:
         stack.enter_context(
             resumable(plan.output / WORK / ("+".join(sorted(plan.provenance)) or "own"))
         )
+        stack.callback(self._streamed.clear)
+        if plan.provenance:
+            stack.enter_context(summarising(plan.output, self._streamed))
         staging = stack.enter_context(
             staged_results(plan.output, plan.provenance, plan.kept, overwrite=params.overwrite)
         )
@@ -102,6 +114,12 @@ class RunHooks:
         self._begun += 1
         stage = node.name.rpartition(".")[2].replace("_", " ").capitalize()
         logger.info("[%d/%d] %s", self._begun, self._n_nodes, stage)
+
+    @hook_impl
+    def after_dataset_saved(self, data: Any) -> None:
+        # The joined file needs these counts, and would have to read the input again.
+        if isinstance(counts := getattr(data, "X", None), StreamedCounts):
+            self._streamed.append(counts)
 
     @hook_impl
     def after_pipeline_run(self) -> None:

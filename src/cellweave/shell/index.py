@@ -7,6 +7,7 @@ from typing import Any
 
 from cellweave.io.atomic import replacing
 from cellweave.shell.provenance import RUN_FILE, Provenance
+from cellweave.shell.summaries import own_summaries
 
 logger = logging.getLogger(__name__)
 
@@ -63,6 +64,7 @@ def _render(output: Path, outdated: Path) -> str | None:
         title="reports",
         marker=_MARKER,
         source=Provenance.read(current[0].parent).input,
+        summaries=[path.name for path in own_summaries(output)],
         current=list(map(entry, current)),
         outdated=list(map(entry, earlier)),
     )
@@ -75,5 +77,5 @@ def _reports(folder: Path) -> list[Path]:
 def _rank(report: Path) -> tuple[int, bool, str]:
     """Pipeline order, with each cleanup after the embedding that it cleaned."""
     name = report.parent.name
-    source = "hvae" if name == "cleanup" else name.removeprefix("cleanup_")
+    source = "hvae" if name in ("cleanup", "rename") else name.removeprefix("cleanup_")
     return _ORDER.index(source) if source in _ORDER else len(_ORDER), source != name, name

@@ -4,6 +4,7 @@ import os
 import sqlite3
 import tempfile
 from contextlib import ExitStack, closing, suppress
+from importlib import import_module
 from itertools import chain, count
 from pathlib import Path
 from typing import Any
@@ -66,10 +67,14 @@ def load_run(
     with tempfile.TemporaryDirectory() as folder:
         path = client.download_artifacts(run_id, f"{chosen[0]}/{MODEL_FILE}", folder)
         checkpoint = Checkpoint.read(Path(path))
-    # A user's own class is found once it has been imported.
     from cellweave.models.base import Model
 
-    kind = Model.KINDS.get(checkpoint.model) or getattr(cellweave, checkpoint.model)
+    with suppress(ModuleNotFoundError):
+        import_module(f"cellweave.methods.{chosen[0]}.model")
+    if not (
+        kind := Model.KINDS.get(checkpoint.model) or getattr(cellweave, checkpoint.model, None)
+    ):
+        raise InputError(f"Run {run_id} holds a {checkpoint.model}. Import that class first.")
     return kind.from_checkpoint(checkpoint, adata, device=device)
 
 

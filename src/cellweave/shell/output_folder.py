@@ -13,12 +13,11 @@ from filelock import FileLock, Timeout
 from cellweave.core.errors import InputError
 from cellweave.io.atomic import replacing
 from cellweave.shell.index import update_index
-from cellweave.shell.provenance import RUN_FILE, Provenance
+from cellweave.shell.provenance import OUTDATED, RUN_FILE, WORK, Provenance
+from cellweave.shell.report_links import add_links
+from cellweave.shell.summaries import withdraw_summaries
 
 logger = logging.getLogger(__name__)
-
-OUTDATED = "outdated"
-WORK = ".cellweave"
 
 
 @contextmanager
@@ -55,6 +54,7 @@ def staged_results(
                 shutil.copy2(path, copy)
         for name, provenance in planned.items():
             (staging / name).mkdir(exist_ok=True)
+            add_links(staging / name, provenance, planned)
             provenance.write(staging / name)
         staging.rename(output / WORK / "complete")
     finally:
@@ -69,13 +69,13 @@ def finish_publishing(output: Path) -> None:
             pass
 
 
-def _results(folder: Path) -> dict[str, Provenance]:
+def results_in(folder: Path) -> dict[str, Provenance]:
     return {path.parent.name: Provenance.read(path.parent) for path in folder.glob(f"*/{RUN_FILE}")}
 
 
 def _refuse_foreign_results(output: Path, planned: dict[str, Provenance]) -> None:
     cure = f"Choose another output, or set overwrite=true to move them to {output / OUTDATED}."
-    existing = _results(output)
+    existing = results_in(output)
     for name, new in planned.items():
         if name not in existing and (output / name).exists():
             raise InputError(f"{output / name} holds files that cellweave did not write. {cure}")
@@ -89,7 +89,9 @@ def _publish(output: Path) -> None:
     """Move complete results into place. After a kill, calling this again finishes the move."""
     complete = output / WORK / "complete"
     replaced = output / WORK / "replaced"
-    new, old = _results(complete), _results(output)
+    new, old = results_in(complete), results_in(output)
+    for edited in withdraw_summaries(output) if new else ():
+        _set_aside(edited)
     for name in new.keys() | old.keys():
         if name not in new:
             if old[name].is_outdated_by(new):
@@ -107,8 +109,8 @@ def _publish(output: Path) -> None:
 
 
 def _set_aside(folder: Path) -> None:
-    stamp = f"{folder.name}-{datetime.now():%Y%m%d-%H%M%S}"
-    names = (folder.parent / OUTDATED / f"{stamp}-{number}" for number in count(1))
+    stamp = f"{folder.stem}-{datetime.now():%Y%m%d-%H%M%S}"
+    names = (folder.parent / OUTDATED / f"{stamp}-{n}{folder.suffix}" for n in count(1))
     target = next(name for name in names if not name.exists())
     target.parent.mkdir(exist_ok=True)
     folder.rename(target)

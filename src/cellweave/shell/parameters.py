@@ -40,6 +40,8 @@ class RunParams(Options):
     counts_layer: Text | None = None
     markers: Text | None = None
     cell_table: Text | None = None
+    type_markers: Text | None = None
+    cluster_names: Text | None = None
     preset: Annotated[str | None, BeforeValidator(preset_name)] = None
     seed: int = Field(default=DEFAULT_SEED, ge=0, lt=2**32)
     device: Text = "auto"

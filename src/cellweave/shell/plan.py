@@ -15,16 +15,17 @@ from cellweave.io.reading import input_files
 from cellweave.shell.datasets.base import ResultDataset
 from cellweave.shell.datasets.earlier import EmbeddingDataset, ReferenceDataset, StoredDataset
 from cellweave.shell.datasets.sources import CountsDataset, SourceDataset
-from cellweave.shell.output_folder import WORK, finish_publishing
+from cellweave.shell.output_folder import finish_publishing
 from cellweave.shell.parameters import RunParams
-from cellweave.shell.provenance import RUN_FILE, Provenance, sha256_of
+from cellweave.shell.provenance import RUN_FILE, WORK, Provenance, sha256_of
+from cellweave.shell.summaries import own_summaries
 
 # The input's contents count towards a fingerprint, but not where it lies.
 _NOT_IN_FINGERPRINT = {"params:input"}
-# These reach the nodes through the catalog, or through other parameters.
-_INDIRECT = ("input", "markers", "cell_table", "reference", "counts_layer", "preset")
 # The files that these name are compared by their contents.
-_PATHS = ("markers", "cell_table", "reference")
+_PATHS = ("markers", "cell_table", "reference", "type_markers", "cluster_names")
+# These reach the nodes through the catalog, or through other parameters.
+_INDIRECT = ("input", *_PATHS, "counts_layer", "preset")
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,9 @@ def _check_unused_options(whole: Pipeline, catalog: DataCatalog, params: RunPara
 
 def _check_sources(sources: dict[str, SourceDataset], written: set[Path], output: Path) -> None:
     replaced = (
-        written | {record.parent for record in output.glob(f"*/{RUN_FILE}")} | {output / WORK}
+        written
+        | {record.parent for record in output.glob(f"*/{RUN_FILE}")}
+        | {output / WORK, *own_summaries(output)}
     )
     for dataset in sources.values():
         if isinstance(dataset, StoredDataset) and dataset.path and dataset.path.parent in written:

@@ -12,6 +12,8 @@ from cellweave.core.errors import InputError
 from cellweave.io.atomic import replacing
 
 RUN_FILE = "run.json"
+# In an output folder: what is under way, and what later runs have set aside.
+WORK, OUTDATED = ".cellweave", "outdated"
 # An aligner's folder also holds these, which are large and never read.
 _UNREAD = re.compile(r"\.(bam|bai|cram|crai|sam|cloupe|f(ast)?q(\.gz)?)$|^molecule_info\.h5$", re.I)
 

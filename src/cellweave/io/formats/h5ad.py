@@ -1,20 +1,23 @@
 """Opening and writing h5ad files."""
 
 import sys
+import warnings
 from pathlib import Path
 
 import anndata as ad
 import h5py
-from anndata.io import sparse_dataset, write_elem
+from anndata.io import read_elem, sparse_dataset, write_elem
+from scipy import sparse
 
-from cellweave.data.large.streamed import StreamedCounts
-from cellweave.data.record import assemble, record_of
+from cellweave.data.large.streamed import Matrix, StreamedCounts, blocks_of
+from cellweave.data.record import CellRecord, assemble, record_of
 from cellweave.io.atomic import require_space
 from cellweave.io.formats.anndata_stores import read_store
 from cellweave.io.formats.unreadable import reading
 
-# In the record of a file without counts: the row of each of its cells in the input.
 _OVERHEAD_BYTES = 200_000
+# Every reader of HDF5 has these two filters.
+_PACKED = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
 
 
 def read_h5ad(path: Path, *, may_stream: bool = False) -> ad.AnnData:
@@ -23,28 +26,50 @@ def read_h5ad(path: Path, *, may_stream: bool = False) -> ad.AnnData:
         return read_store(file, path, may_stream=may_stream)
 
 
+def read_without_counts(path: Path) -> ad.AnnData:
+    with h5py.File(path, "r") as file:
+        slots = file.keys() & {"obs", "var", "obsm", "obsp", "uns"}
+        with warnings.catch_warnings(action="ignore", category=UserWarning):
+            return ad.AnnData(**{slot: read_elem(file[slot]) for slot in slots})
+
+
 def write_with_counts(adata: ad.AnnData, path: Path) -> None:
     """For cells that will be another run's input: streamed counts are written too."""
     if not isinstance(counts := adata.X, StreamedCounts):
         write_h5ad(adata, path)
         return
-    frame = assemble(None, adata.obs, adata.var, dict(adata.obsm), record_of(adata))
-    write_h5ad(frame, path, spare_bytes=counts.nnz * (4 + counts.dtype.itemsize))
+    write_h5ad(_frame(adata, record_of(adata)), path, counts.nnz * (4 + counts.dtype.itemsize))
+    append_counts(counts, path)
+
+
+def append_counts(counts: Matrix, path: Path) -> None:
     with h5py.File(path, "r+") as file:
         layout = {"indptr_dtype": "int64", "chunks": (2**16,)}
         write_elem(file, "X", counts[:0], dataset_kwargs=layout)
-        for block in counts.blocks():
+        for block in blocks_of(counts):
             sparse_dataset(file["X"]).append(block)
 
 
-def write_h5ad(adata: ad.AnnData, path: Path, spare_bytes: int = 0) -> None:
+def write_h5ad(
+    adata: ad.AnnData, path: Path, spare_bytes: int = 0, *, compressed: bool = False
+) -> None:
     """Columns keep their types, and streamed counts stay in the input.
 
     ``spare_bytes`` is for what the caller will add to the file.
     """
     if isinstance(adata.X, StreamedCounts):
-        record = record_of(adata) | {"input_rows": adata.X.rows}
-        adata = assemble(None, adata.obs, adata.var, dict(adata.obsm), record)
+        adata = _frame(adata, record_of(adata) | {"input_rows": adata.X.rows})
     require_space(path, sys.getsizeof(adata) + _OVERHEAD_BYTES + spare_bytes)
+    is_packed = compressed and sparse.issparse(adata.X) and adata.X.nnz
     with ad.settings.override(allow_write_nullable_strings=True):
-        adata.write_h5ad(path, convert_strings_to_categoricals=False)
+        frame = _frame(adata, record_of(adata)) if is_packed else adata
+        frame.write_h5ad(path, convert_strings_to_categoricals=False)
+    if is_packed:
+        with h5py.File(path, "r+") as file:
+            write_elem(file, "X", adata.X, dataset_kwargs=_PACKED)
+
+
+def _frame(adata: ad.AnnData, record: CellRecord) -> ad.AnnData:
+    frame = assemble(None, adata.obs, adata.var, dict(adata.obsm), record)
+    frame.obsp, frame.uns = dict(adata.obsp), adata.uns | frame.uns
+    return frame

@@ -12,7 +12,14 @@ from cellweave.data.columns import ONLY_BATCH, UNLABELLED, without_unknown
 from cellweave.data.large.streamed import Matrix
 from cellweave.graph.clusters import umap_weights
 from cellweave.graph.leiden import leiden
-from cellweave.graph.maps import MAP_NEIGHBOURS, extended_map, leaders, tsne_map
+from cellweave.graph.maps import (
+    MAP_NEIGHBOURS,
+    among_fitted,
+    extended_map,
+    leaders,
+    tsne_map,
+    umap_map,
+)
 from cellweave.graph.neighbours import Neighbours, find_neighbours
 from cellweave.methods.cleanup.blending import blendable
 from cellweave.methods.cleanup.confidence import (
@@ -22,11 +29,13 @@ from cellweave.methods.cleanup.confidence import (
 )
 from cellweave.methods.cleanup.evidence import weigh
 from cellweave.methods.cleanup.params import CleanupParams
+from cellweave.methods.cleanup.screening import Screening, sparing_small_clusters
 from cellweave.methods.cleanup.splitting import Splitter
 
 logger = logging.getLogger(__name__)
 
 MIN_CELLS = 10
+UNSURE = "low confidence"
 # Beyond this, a random sample is clustered and mapped, and the rest follow their neighbours in it.
 MOST_FITTED = 50_000
 _FOLLOWED = 5
@@ -38,7 +47,12 @@ class Cleaned(NamedTuple):
     clusters: np.ndarray
     confidence: np.ndarray
     tsne: np.ndarray
+    umap: np.ndarray
     kept: np.ndarray
+    # Why a cell is not kept.
+    reason: np.ndarray
+    # Each cell's nearest among those that were clustered.
+    neighbours: Neighbours
     # Where evidence chose the clusters: a finer level, and the groups that gaps set apart.
     fine_clusters: np.ndarray | None = None
     coarse_clusters: np.ndarray | None = None
@@ -54,8 +68,12 @@ def clean(
     labels: np.ndarray | None = None,
     counts: Matrix | None = None,
     batches: np.ndarray | None = None,
+    screening: Screening | None = None,
 ) -> Cleaned:
-    """``labels`` take the place of clusters. ``counts`` test clusters and protect rare types."""
+    """``labels`` take the place of clusters. ``counts`` test clusters and protect rare types.
+
+    Cells that fail the ``screening`` shape nothing: they follow their nearest sound cells.
+    """
     if len(embedding) < MIN_CELLS:
         raise InputError(f"cleanup needs {MIN_CELLS} cells or more, not {len(embedding)}.")
     if bad := np.count_nonzero(~np.isfinite(embedding).all(1)):
@@ -64,11 +82,16 @@ def clean(
     points = (embedding - embedding.mean(0, dtype=np.float64)).astype(np.float32)
     batches = np.full(len(points), ONLY_BATCH) if batches is None else batches
     logger.info("Clustering and mapping %s cells.", f"{len(points):,}")
-    fitted = np.sort(rng.permutation(len(points))[:MOST_FITTED])
+    if screening is None or (screening.reason == "").sum() < MIN_CELLS:
+        screening = Screening(np.full(len(points), ""), np.zeros(len(points)))
+    fitted = np.sort(rng.permutation(np.flatnonzero(screening.reason == ""))[:MOST_FITTED])
     # One search serves clusters and map.
     neighbours = find_neighbours(points[fitted], max((params.n_neighbors or 1) - 1, MAP_NEIGHBOURS))
-    followed = leaders(points, fitted)
-    tsne = extended_map(tsne_map(points[fitted], seed, neighbours), followed)
+    followed = leaders(near := among_fitted(points, fitted, neighbours), fitted)
+    umap = umap_map(points[fitted], seed, neighbours)
+    # The published vote is taken in a t-SNE that is made from scratch.
+    start = umap if params.radius is None else None
+    tsne = extended_map(tsne_map(points[fitted], seed, neighbours, start), followed)
     tsne = (tsne - tsne.mean(0)) / np.maximum(tsne.std(0), 1e-12)
 
     if labels is None:
@@ -78,18 +101,35 @@ def clean(
         found = {name: values[leader] for name, values in found.items()}
     else:
         found = {"clusters": _completed(without_unknown(labels), points)}
-    codes = np.unique(found["clusters"], return_inverse=True)[1]
+    reason = sparing_small_clusters(screening, found["clusters"])
+    confidence, sound = np.zeros(len(points)), reason == ""
+    codes = np.unique(found["clusters"][sound], return_inverse=True)[1]
 
     if params.radius is not None:
-        confidence = fixed_radius_confidence(tsne, codes, params.radius, rng)
+        confidence[sound] = fixed_radius_confidence(tsne[sound], codes, params.radius, rng)
     else:
-        trust = np.ones(len(points)) if counts is None else blendable(counts, codes, batches)
+        trust = (
+            np.ones(len(codes))
+            if counts is None
+            else blendable(counts[sound], codes, batches[sound])
+        )
         # A cell at a cut through a continuum belongs where it is.
-        groups = np.unique(found.get("coarse_clusters", codes), return_inverse=True)[1]
-        confidence = adaptive_confidence(points, groups, trust, rng)
+        groups = np.unique(
+            found.get("coarse_clusters", found["clusters"])[sound], return_inverse=True
+        )[1]
+        confidence[sound] = adaptive_confidence(points[sound], groups, trust, rng)
     limits = params.model_dump(include={"cluster_min", "quantil", "quantil_max"})
-    kept = confidence >= thresholds(confidence, codes, **limits)
-    return Cleaned(confidence=confidence, tsne=tsne, kept=kept, **found)
+    kept = sound.copy()
+    kept[sound] = confidence[sound] >= thresholds(confidence[sound], codes, **limits)
+    return Cleaned(
+        confidence=confidence,
+        tsne=tsne,
+        umap=extended_map(umap, followed),
+        kept=kept,
+        reason=np.where(sound & ~kept, UNSURE, reason),
+        neighbours=Neighbours(near.distances, fitted[near.indices]),
+        **found,
+    )
 
 
 def _cluster(

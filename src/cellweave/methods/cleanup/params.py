@@ -6,11 +6,9 @@ from pydantic import Field
 
 from cellweave.core.options import Options, preset_name
 
-Source = Literal["hvae", "supervised", "splice_vae", "hvae_predict", "supervised_predict"]
-
 
 class CleanupParams(Options):
-    source: Source = "hvae"
+    source: str = Field(default="hvae", pattern=r"^\w+$")
     labels: bool | str = Field(default=False, union_mode="left_to_right")
     n_neighbors: int | None = Field(default=None, ge=2, le=500)
     resolution: float | None = Field(default=None, gt=0, le=100)
@@ -20,6 +18,10 @@ class CleanupParams(Options):
     cluster_min: float = Field(default=0.2, ge=0, le=1)
     quantil: float = Field(default=0.2, ge=0, le=1)
     quantil_max: float = Field(default=0.3, ge=0, le=1)
+    damaged: bool = True
+    doublets: bool = True
+    doublet_threshold: float = Field(default=0.8, gt=0, le=1)
+    subcluster: str | None = None
     no_plots: bool = False
 
 
@@ -32,6 +34,8 @@ _PUBLISHED = {
     "cluster_min": 0.2,
     "quantil": 0.2,
     "quantil_max": 0.3,
+    "damaged": False,
+    "doublets": False,
 }
 
 

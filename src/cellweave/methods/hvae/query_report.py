@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from cellweave.data.columns import UNLABELLED
 from cellweave.data.record import Arrays, labels_of, notes_of
-from cellweave.graph.maps import sample_rows, tsne_map
+from cellweave.graph.maps import sample_rows, umap_map
 from cellweave.graph.neighbours import find_neighbours
 from cellweave.methods.hvae.query import MappedQuery
 from cellweave.methods.hvae.report import TERMS
@@ -111,7 +111,7 @@ def sections(
         theirs = sample_rows(len(reference["labels"]), seed, _MAP_CELLS)
         embeddings = {"Without fitting": mapped.unfitted} if mapped.fitting else {}
         maps = {
-            title: tsne_map(np.vstack([reference["embedding"][theirs], embedding[ours]]), seed)
+            title: umap_map(np.vstack([reference["embedding"][theirs], embedding[ours]]), seed)
             for title, embedding in (embeddings | {"Mapped": mapped.embedding}).items()
         }
         sides = np.repeat(["reference", "new"], [len(theirs), len(ours)])
@@ -119,9 +119,9 @@ def sections(
         figures = [maps_by_group(maps, sides, "Cells", known=["reference"])]
         if (labels != UNLABELLED).any():
             figures.append(with_names(maps_by_group(maps, labels, "Label", reference["labels"])))
-        about = "Each panel is its own t-SNE. The reference's embedding is the same in both."
+        about = "Each panel is its own UMAP. The reference's embedding is the same in both."
         if not mapped.fitting:
-            about = "t-SNE of the reference's cells and the new ones. Nothing was fitted."
+            about = "UMAP of the reference's cells and the new ones. Nothing was fitted."
         result.insert(0, Section("On the reference", [about], None, figures, 2 // len(maps)))
     history = pd.DataFrame(mapped.fitting.history if mapped.fitting else [])
     curves = [training_curves(history, TERMS)] if len(history) else []

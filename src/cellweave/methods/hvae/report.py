@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cellweave.data.columns import UNLABELLED, rows_by_group
-from cellweave.graph.maps import tsne_map
+from cellweave.graph.maps import umap_map
 from cellweave.methods.hvae.comparison import Comparison
 from cellweave.report.figures import maps_by_group, training_curves, with_names
 from cellweave.report.page import Section, render_page
@@ -57,8 +57,8 @@ def render(
     seed: int,
 ) -> str:
     maps = {
-        "Before: PCA": tsne_map(comparison.pca, seed),
-        "After: cellweave": tsne_map(comparison.embedding, seed),
+        "Before: PCA": umap_map(comparison.pca, seed),
+        "After: cellweave": umap_map(comparison.embedding, seed),
     }
     figures = [maps_by_group(maps, comparison.batches, "Batch", comparison.batch_names)]
     if np.any(comparison.labels != UNLABELLED):
@@ -68,7 +68,7 @@ def render(
     sections = [
         Section(
             "Before and after",
-            [f"t-SNE of {sample}. Batches should overlap while cell types stay apart."],
+            [f"UMAP of {sample}. Batches should overlap while cell types stay apart."],
             figures=figures,
         ),
         *_sharing_sections(comparison),

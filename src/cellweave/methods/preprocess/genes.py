@@ -14,7 +14,7 @@ from cellweave.data.counts import is_gene
 from cellweave.data.dispersions import cell_ranger_dispersions, seurat_dispersions
 from cellweave.data.genes import cells_per_gene, counts_of, gene_names, log_normalised
 from cellweave.data.large.streamed import columns_of
-from cellweave.data.markers import MarkerPanel, match_markers
+from cellweave.data.markers import MarkerMatch, MarkerPanel, match_markers
 from cellweave.data.record import CellRecord, assemble, batches_of, notes_of, record_of
 from cellweave.methods.preprocess.params import PreprocessParams
 
@@ -25,7 +25,7 @@ _MAX_BATCH_CELLS = 20_000
 
 
 def select_genes(
-    cells: AnnData, panel: MarkerPanel, params: PreprocessParams
+    cells: AnnData, panel: MarkerPanel | None, params: PreprocessParams
 ) -> tuple[AnnData, pd.DataFrame]:
     """Flag the chosen genes in ``var["highly_variable"]``, and list the others with a reason."""
     names = gene_names(cells.var)
@@ -38,9 +38,10 @@ def select_genes(
             "Check the matrix, or lower preprocess.min_cells."
         )
     detected = cells.var.index.isin(names[genes["qc_cells"] > 0]) & is_gene(cells.var)
-    markers = match_markers(panel, cells.var[detected], ignore_case=params.ignore_marker_case)
-
-    logger.info("%s", markers.note)
+    markers = MarkerMatch([], "", complete=True)
+    if panel is not None:
+        markers = match_markers(panel, cells.var[detected], ignore_case=params.ignore_marker_case)
+        logger.info("%s", markers.note)
 
     n_top = params.n_top_genes or len(names)
     scores, notes = _variability_by_batch(counts, batches_of(cells))

@@ -10,7 +10,7 @@ from cellweave.core.errors import listing
 from cellweave.data.columns import UNLABELLED
 from cellweave.data.junctions.layers import EVENT
 from cellweave.data.record import batches_of, labels_of, notes_of
-from cellweave.graph.maps import tsne_map
+from cellweave.graph.maps import umap_map
 from cellweave.report.figures import PALETTE, maps_by_group, maps_by_value, panels, with_names
 from cellweave.report.page import Section
 from cellweave.report.verdict import Verdict
@@ -139,7 +139,7 @@ def _coverage(cells: AnnData, summary: dict[str, Any]) -> Section:
 
 
 def _maps(cells: AnnData, rows: np.ndarray, seed: int) -> Section:
-    points = tsne_map(cells.obsm[EMBEDDING][rows], seed)
+    points = umap_map(cells.obsm[EMBEDDING][rows], seed)
     labels, batches = labels_of(cells), batches_of(cells)
     depth = cells.obs["qc_events"].to_numpy()[rows]
     figures = [maps_by_value({"Depth": points}, depth, "Events", (depth.min(), depth.max()))]
@@ -148,5 +148,5 @@ def _maps(cells: AnnData, rows: np.ndarray, seed: int) -> Section:
     if (labels != UNLABELLED).any():
         by_label = maps_by_group({"Label": points}, labels[rows], "Label", labels)
         figures.insert(0, with_names(by_label))
-    about = f"t-SNE of {len(rows):,} cells. Groups that follow depth are probably not biology."
+    about = f"UMAP of {len(rows):,} cells. Groups that follow depth are probably not biology."
     return Section("The latent space", [about], figures=figures, columns=2)

@@ -8,7 +8,7 @@ from anndata import AnnData
 
 from cellweave.data.columns import UNKNOWN, UNLABELLED
 from cellweave.data.record import batches_of, labels_of, notes_of
-from cellweave.graph.maps import sample_rows, tsne_map
+from cellweave.graph.maps import sample_rows, umap_map
 from cellweave.methods.supervised.evaluation import judge_worst_type, scores, worst_type
 from cellweave.methods.supervised.model import Prediction
 from cellweave.report.figures import maps_by_group, maps_by_value, with_names
@@ -79,7 +79,7 @@ def sections(
     result = [Section("Labels", notes_of(cells) + prediction.notes, counts)]
     if plots:
         rows = sample_rows(len(table), seed)
-        points = tsne_map(prediction.embedding[rows], seed)
+        points = umap_map(prediction.embedding[rows], seed)
         predicted, own = table["label"].to_numpy(dtype=str)[rows], labels_of(cells)[rows]
         batches = batches_of(cells)
         figures = [
@@ -90,6 +90,6 @@ def sections(
         if (own != UNLABELLED).any():
             by_own = maps_by_group({"The file's own label": points}, own, "Label", classes)
             figures.insert(1, with_names(by_own))
-        about = f"t-SNE of {len(rows):,} cells. The encoder draws even new types to trained ones."
+        about = f"UMAP of {len(rows):,} cells. The encoder draws even new types to trained ones."
         result.append(Section("The embedding", [about], figures=figures, columns=2))
     return result

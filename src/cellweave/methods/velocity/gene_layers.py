@@ -13,7 +13,7 @@ from cellweave.core.errors import InputError
 from cellweave.data.count_checks import cell_totals
 from cellweave.data.genes import cells_per_gene, gene_names
 from cellweave.data.record import assemble, record_of
-from cellweave.graph.clusters import umap_weights
+from cellweave.graph.clusters import scanpy_graph
 from cellweave.graph.neighbours import Neighbours
 from cellweave.methods.velocity import moments
 from cellweave.methods.velocity.layers import (
@@ -117,12 +117,6 @@ class GeneLayers:
         )
         if "transitions" in adata.uns:
             cells.uns["transitions"] = adata.uns["transitions"]
-        # scVelo takes a stored distance of zero for no neighbour.
-        cells.obsp["distances"] = neighbours.matrix(np.maximum(neighbours.distances, 1e-9))
-        cells.obsp["connectivities"] = umap_weights(neighbours).astype(np.float32)
-        cells.uns["neighbors"] = {
-            "connectivities_key": "connectivities",
-            "distances_key": "distances",
-            "params": {"n_neighbors": k, "method": "umap", "metric": "euclidean", "use_rep": SPACE},
-        }
+        cells.obsp, cells.uns["neighbors"] = scanpy_graph(neighbours)
+        cells.uns["neighbors"]["params"] |= {"n_neighbors": k, "use_rep": SPACE}
         return cells

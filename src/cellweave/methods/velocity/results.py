@@ -5,7 +5,15 @@ from anndata import AnnData
 
 from cellweave.core.errors import InputError, listing
 from cellweave.data.record import free_names, notes_of, record_of, with_results
-from cellweave.graph.maps import extended_map, leaders, sample_rows, tsne_map
+from cellweave.graph.maps import (
+    GRAPH_NEIGHBOURS,
+    among_fitted,
+    extended_map,
+    leaders,
+    sample_rows,
+    umap_map,
+)
+from cellweave.graph.neighbours import find_neighbours
 from cellweave.methods.velocity.gene_layers import SPACE
 from cellweave.methods.velocity.graph import VelocityGraph, stored_neighbours
 from cellweave.methods.velocity.model import VELOVI
@@ -42,10 +50,12 @@ def annotated(model: VELOVI, cells: AnnData, params: ResultParams, seed: int) ->
     shown = map_key(cells, params.basis)
     notes = notes_of(cells)
     if shown is None:
-        shown = "X_tsne"
-        notes.append("The map is a new t-SNE: the input has no X_umap or X_tsne of every cell.")
+        shown = "X_umap"
+        notes.append("The map is a new UMAP: the input has no X_umap or X_tsne of every cell.")
         space, fitted = cells.obsm[SPACE], sample_rows(cells.n_obs, seed, _MAPPED_CELLS)
-        obsm[shown] = dense(extended_map(tsne_map(space[fitted], seed), leaders(space, fitted)))
+        near = find_neighbours(space[fitted], GRAPH_NEIGHBOURS)
+        followed = leaders(among_fitted(space, fitted, near), fitted)
+        obsm[shown] = dense(extended_map(umap_map(space[fitted], seed, near), followed))
     layouts = {key: dense(cells.obsm[key]) for key in _maps(cells)} | obsm
     for key, layout in layouts.items():
         if key == shown or (key.startswith("X_") and layout.shape[1] == 2):

@@ -7,19 +7,25 @@ import pandas as pd
 from anndata import AnnData
 from scipy import sparse
 
+import cellweave
 from cellweave.core.errors import InputError
 from cellweave.data.columns import (
     DEFAULT_BATCH_KEY,
     DEFAULT_LABEL_KEY,
+    batch_column,
     find_column,
     read_batches,
     read_labels,
 )
 from cellweave.data.counts import gene_columns
 from cellweave.data.record import Arrays, assemble, record_of, recorded_column, with_results
+from cellweave.data.stamp import stamped
 from cellweave.io.tables.cell_table import join_cell_table
 from cellweave.methods.cleanup.params import CleanupParams
 from cellweave.report.page import render_page
+from cellweave.shell.datasets.earlier import Reference
+
+_COLUMNS = "clusters coarse_clusters fine_clusters confidence kept reason doublet_score".split()
 
 
 def gather_cells(
@@ -57,43 +63,113 @@ def gather_cells(
     return arrays | chosen, cells
 
 
-def clean_cells(
-    arrays: Arrays, cells: AnnData, params: CleanupParams, seed: int
-) -> tuple[Arrays, Arrays, AnnData]:
-    from cellweave.methods.cleanup.cleaning import clean
+def check_samples_and_markers(
+    cells: AnnData,
+    sample_key: str | None,
+    type_markers: pd.DataFrame | None,
+    reference: Reference | None,
+    device: str,
+) -> tuple[Arrays, Any]:
+    """The samples, if they are not the batches; and the clues to the clusters' names."""
+    from cellweave.methods.cleanup.naming import Clues, signatures_in
 
+    samples = {}
+    if sample_key is not None:
+        key = batch_column(
+            cells.obs, recorded_column(cells, "sample_key", sample_key), "sample_key"
+        )
+        samples["samples"] = read_batches(cells.obs, key)
+    if not _has_gene_counts(cells):
+        if type_markers is not None or reference is not None:
+            raise InputError("These cells have no gene counts, so their clusters cannot be named.")
+        return samples, Clues(None, [])
+    if reference is None:
+        return samples, Clues(None, signatures_in(cells.var, type_markers))
+    model = cellweave.SimCLR.from_checkpoint(reference.checkpoint, device=device)
+    labels = model.predict(model.setup_preprocessed(cells))["label"].to_numpy(str)
+    signatures = [] if type_markers is None else signatures_in(cells.var, type_markers)
+    return samples, Clues(labels, signatures)
+
+
+def clean_cells(
+    arrays: Arrays, cells: AnnData, samples: Arrays, params: CleanupParams, seed: int
+) -> tuple[Arrays, AnnData]:
+    """The arrays of ``confidence.npz``, and the cells with their maps and graph."""
+    from cellweave.graph.clusters import scanpy_graph
+    from cellweave.methods.cleanup.cleaning import clean
+    from cellweave.methods.cleanup.screening import screen
+
+    counts = screening = None
+    arrays = arrays | samples
+    if _has_gene_counts(cells):
+        counts, captures = (
+            gene_columns(cells.X, cells.var),
+            arrays.get("samples", arrays["batches"]),
+        )
+        screening = screen(cells, arrays["embedding"], captures, params, seed)
+        arrays = arrays | {"doublet_score": screening.doublet_score}
     cleaned = clean(
         arrays["embedding"],
         params,
         seed,
         labels=_labels_as_clusters(arrays, cells, params),
-        counts=gene_columns(cells.X, cells.var) if _has_gene_counts(cells) else None,
+        counts=counts,
         batches=arrays["batches"],
+        screening=screening,
     )
-    everything = arrays | {name: v for name, v in cleaned._asdict().items() if v is not None}
-    names = ("clusters", "coarse_clusters", "fine_clusters", "confidence", "kept")
-    columns = {name: everything[name] for name in names if name in everything}
-    kept = {name: values[cleaned.kept] for name, values in everything.items()}
-    return everything, kept, with_results(cells, columns, {"X_tsne": cleaned.tsne})
+    mapped = with_results(cells, {}, {"X_tsne": cleaned.tsne, "X_umap": cleaned.umap})
+    mapped.obsp, mapped.uns["neighbors"] = scanpy_graph(cleaned.neighbours)
+    found = {name: v for name, v in cleaned._asdict().items() if isinstance(v, np.ndarray)}
+    return arrays | found, mapped
 
 
-def find_markers(cleaned: Arrays, cells: AnnData) -> pd.DataFrame:
-    from cellweave.methods.cleanup import markers
+def cluster_again(
+    cleaned: Arrays, cells: AnnData, clues: Any, params: CleanupParams, seed: int, device: str
+) -> tuple[Arrays, Arrays]:
+    """Every cell's arrays and the kept cells', after any ``subcluster``."""
+    if params.subcluster is not None:
+        from cellweave.pipelines.cleanup.subclusters import subclustered
 
-    kept = cleaned["kept"] & _has_gene_counts(cells)
-    return markers.find_markers(cells, cleaned["clusters"], kept)
+        if not _has_gene_counts(cells):
+            raise InputError("These cells have no gene counts, which cleanup.subcluster needs.")
+        named = name_clusters(cleaned, cells, clues, seed)[-1].obs["cluster_name"].to_numpy(str)
+        cleaned = subclustered(cleaned, cells, named, params, seed, device)
+    return cleaned, {name: values[cleaned["kept"]] for name, values in cleaned.items()}
+
+
+def name_clusters(
+    cleaned: Arrays, cells: AnnData, clues: Any, seed: int
+) -> tuple[pd.DataFrame, pd.DataFrame, pd.DataFrame, pd.DataFrame, AnnData]:
+    """Markers, the dot plot's figures, names with their evidence and without, and the cells."""
+    from cellweave.methods.cleanup.markers import dots_of, find_markers
+    from cellweave.methods.cleanup.naming import suggest_names
+
+    clusters, kept = cleaned["clusters"], cleaned["kept"]
+    markers, profiles = find_markers(cells, clusters, kept & _has_gene_counts(cells), seed)
+    suggested = suggest_names(clusters, kept, profiles, clues)
+    names = suggested.set_index("cluster")["name"]
+    columns = {name: cleaned[name] for name in _COLUMNS if name in cleaned}
+    named = with_results(cells, columns | {"cluster_name": names[clusters].to_numpy(str)}, {})
+    named.obsp, named.uns["neighbors"] = dict(cells.obsp), cells.uns["neighbors"]
+    return markers, dots_of(markers, profiles), suggested, stamped(names.to_dict(), clusters), named
 
 
 def report_cleanup(
-    cleaned: Arrays, markers: pd.DataFrame, source: str | None, params: CleanupParams, seed: int
+    cleaned: Arrays,
+    markers: pd.DataFrame,
+    dots: pd.DataFrame,
+    names: pd.DataFrame,
+    source: str | None,
+    params: CleanupParams,
+    seed: int,
 ) -> tuple[dict[str, Any], str]:
-    from cellweave.methods.cleanup import report
+    from cellweave.methods.cleanup import report, verdict
 
-    summary = report.summarise(cleaned, by_labels=bool(params.labels))
-    verdict = report.judge(cleaned, summary)
-    sections = report.sections(cleaned, markers, seed, plots=not params.no_plots)
-    page = render_page(f"cleanup of {params.source}", source, verdict, sections)
-    return {**verdict.metrics(), **summary}, page
+    summary = verdict.summarise(cleaned, by_labels=bool(params.labels))
+    judged = verdict.judge(cleaned, summary)
+    sections = report.sections(cleaned, markers, dots, names, seed, plots=not params.no_plots)
+    page = render_page(f"cleanup of {params.source}", source, judged, sections)
+    return {**judged.metrics(), **summary}, page
 
 
 def _labels_as_clusters(arrays: Arrays, cells: AnnData, params: CleanupParams) -> np.ndarray | None:

@@ -56,7 +56,7 @@ class ReferenceDataset(SourceDataset[Reference]):
 
 
 class StoredModelDataset(ReferenceDataset):
-    """The model that ``run_type=predict`` applies, and stores again; None for other run types."""
+    """A model that a run can do without. It may lie in the run's own output."""
 
     is_rewritten = True
 

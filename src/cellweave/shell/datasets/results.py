@@ -22,7 +22,9 @@ from cellweave.shell.datasets.previews import JSONPreview, PlotlyPreview, TableP
 from cellweave.shell.provenance import Provenance, sha256_of
 
 # Text, even where they look like numbers or missing values.
-_NAME_COLUMNS = "cell batch cluster label best_label group gene symbol event junction".split()
+_NAME_COLUMNS = (
+    "cell batch cluster label best_label group gene symbol event junction name evidence".split()
+)
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]")
 
 
@@ -32,6 +34,11 @@ def read_npz(path: Path) -> Arrays:
             return dict(arrays)
     except (BadZipFile, EOFError, ValueError) as error:
         raise InputError(f"{path} cannot be read as plain NumPy arrays: {error}") from None
+
+
+def read_table(path: Path) -> pd.DataFrame:
+    table = pd.read_csv(path, converters=dict.fromkeys(_NAME_COLUMNS, str))
+    return table.map(_as_typed)
 
 
 def read_with_counts(path: Path) -> ad.AnnData:
@@ -52,13 +59,19 @@ def read_with_counts(path: Path) -> ad.AnnData:
 
 
 class H5adDataset(ResultDataset[ad.AnnData]):
+    def __init__(self, *, compressed: bool = False, **options: Any) -> None:
+        super().__init__(**options)
+        self._compressed = compressed
+
     def _read(self, path: Path) -> ad.AnnData:
         return read_with_counts(path) if self.is_run_input else read_h5ad(path)
 
     def _write(self, data: ad.AnnData, path: Path) -> None:
-        write_h5ad(data, path)
+        write_h5ad(data, path, compressed=self._compressed)
 
     def preview(self) -> TablePreview:
+        if self.was_empty():
+            return TablePreview(pd.DataFrame({"cells": [0]}).to_dict("split"))
         cells = ad.read_h5ad(self.path, backed="r")
         cells.file.close()
         return TablePreview(cells.obs.head().astype(str).reset_index().to_dict("split"))
@@ -128,7 +141,7 @@ class MetricsDataset(JsonDataset):
 
 class TableDataset(ResultDataset[pd.DataFrame]):
     def _read(self, path: Path) -> pd.DataFrame:
-        return pd.read_csv(path, converters=dict.fromkeys(_NAME_COLUMNS, str))
+        return read_table(path)
 
     def _write(self, data: pd.DataFrame, path: Path) -> None:
         data.map(_not_a_formula).to_csv(path, index=False)
@@ -159,6 +172,11 @@ def _figure_preview(figure: dict[str, Any]) -> PlotlyPreview:
     """Kedro-Viz chooses the size."""
     figure["layout"].pop("height", None)
     return PlotlyPreview(figure)
+
+
+def _as_typed(value: Any) -> Any:
+    is_escaped = isinstance(value, str) and value[1:] and _not_a_formula(value[1:]) == value
+    return value[1:] if is_escaped else value
 
 
 def _not_a_formula(value: Any) -> Any:

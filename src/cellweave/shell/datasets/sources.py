@@ -17,6 +17,7 @@ from cellweave.io.junctions.reading import read_junctions
 from cellweave.io.markers import read_markers
 from cellweave.io.reading import input_files, read_counts
 from cellweave.io.tables.cell_table import read_cell_table
+from cellweave.io.tables.names import NameTable, read_cluster_names, read_type_markers
 from cellweave.methods.hvae.simulation import simulate_demo
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
@@ -55,7 +56,7 @@ class SourceDataset[T](AbstractDataset[NoReturn, T]):
             for f in self.files()
             if f.exists()
         }
-        return JSONPreview(json.dumps(sizes or {"file": "none: a built-in stand-in, or not used"}))
+        return JSONPreview(json.dumps(sizes or {"file": "none was given in --params"}))
 
     def _exists(self) -> bool:
         return self.path is None or self.path.exists()
@@ -135,3 +136,33 @@ class CellTableDataset(SourceDataset[pd.DataFrame | None]):
 class MarkerDataset(SourceDataset[MarkerPanel]):
     def load(self) -> MarkerPanel:
         return read_markers(self.path)
+
+
+class TypeMarkersDataset(SourceDataset[pd.DataFrame | None]):
+    def load(self) -> pd.DataFrame | None:
+        return None if self.path is None else read_type_markers(self.path)
+
+
+class ClusterNamesDataset(SourceDataset[NameTable]):
+    """``clusters`` is the file of the clusters that it names."""
+
+    # It may be cleanup's own names.csv, edited where it lies.
+    is_rewritten = True
+
+    def __init__(self, clusters: str, **options: Any) -> None:
+        super().__init__(**options)
+        self._clusters = Path(clusters)
+
+    def check(self) -> None:
+        if self.path is None:
+            raise InputError("Set cluster_names to a table of clusters and names.")
+        super().check()
+
+    def load(self) -> NameTable:
+        table = read_cluster_names(path := Path(str(self.path)))
+        if table.stamp is None and path.stat().st_mtime < self._clusters.stat().st_mtime:
+            raise InputError(
+                f"{path} is older than the clusters, which may have changed since. Check its names "
+                "against the report, and save it again."
+            )
+        return table
