@@ -12,8 +12,8 @@ from benchmarks import cases, measure, peers
 from cellweave.graph.neighbours import nearest_neighbours
 from cellweave.methods.cleanup.cleaning import Cleaned, clean
 from cellweave.methods.cleanup.params import CleanupParams, preset_values
-from cellweave.methods.cleanup.report import disagrees
 from cellweave.methods.cleanup.simulation import MIXTURE, make_rare, plant_mixtures
+from cellweave.methods.cleanup.verdict import disagrees
 from cellweave.methods.hvae.simulation import simulate_batches
 
 # Cells and types. The seeds differ from those that the defaults were chosen on.

@@ -1,11 +1,16 @@
 """What cleanup drops of junk and of real cells, beside Scrublet: python -m benchmarks.junk"""
 
+from functools import partial
+
 import anndata as ad
 import numpy as np
 import pandas as pd
+import scanpy as sc
 from scipy import sparse
+from sklearn.metrics import average_precision_score
 
-from benchmarks import designs
+from benchmarks import designs, measure
+from benchmarks.kept import Result, kept
 
 DYING, DOUBLET = "dying", "doublet"
 # The data, its capture, and the two types whose sums are planted; any two, if there are none.
@@ -59,3 +64,37 @@ def planted(case: str, seed: int) -> ad.AnnData:
     obs = pd.DataFrame({"batch": "one", "label": labels}, map(str, range(len(labels))))
     genes = [*cells.var_names, *(f"MT-{number}" for number in range(_MITOCHONDRIAL))]
     return ad.AnnData(sparse.csr_matrix(table, dtype=np.int32), obs, pd.DataFrame(index=genes))
+
+
+def scrublet(case: str, seed: int) -> Result:
+    adata = planted(case, seed)
+    # Its scores do not depend on the threshold.
+    sc.pp.scrublet(adata, threshold=0.25, use_approx_neighbors=False)
+    is_doublet = adata.obs["label"] == DOUBLET
+    return {"Scrublet's": average_precision_score(is_doublet, adata.obs["doublet_score"])}
+
+
+def score(adata: ad.AnnData, obs: pd.DataFrame) -> dict:
+    labels = adata.obs["label"].astype(str)
+    by_label = obs["kept"].groupby(labels).agg(["mean", "size"])
+    real = by_label.drop([DYING, DOUBLET]).query("size >= 15")["mean"]
+    return {
+        **by_label["mean"][[DYING, DOUBLET]],
+        "real": obs["kept"][~labels.isin([DYING, DOUBLET])].mean(),
+        "worst type": real.min(),
+        "that type": real.idxmin(),
+        "AUPRC": average_precision_score(labels == DOUBLET, obs["doublet_score"]),
+    }
+
+
+def main() -> None:
+    rows = {}
+    for case in CASES | HELD_OUT:
+        adata = planted(case, 0)
+        obs = measure.cleaned(adata, measure.fit(adata, 0, {})[0], 0).obs
+        rows[case] = score(adata, obs) | kept("scrublet.json", case, partial(scrublet, case, 0))
+    print(pd.DataFrame.from_dict(rows, "index").round(3).to_string())
+
+
+if __name__ == "__main__":
+    main()

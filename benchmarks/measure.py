@@ -10,12 +10,15 @@ import numpy as np
 
 from benchmarks import cases, peers
 from benchmarks.kept import Result
+from cellweave.data.record import embedding_arrays
 from cellweave.graph.neighbours import nearest_neighbours
 from cellweave.io.markers import read_markers
+from cellweave.methods.cleanup.params import CleanupParams
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.preprocess.cells import collect_cells
 from cellweave.methods.preprocess.genes import select_genes
 from cellweave.methods.preprocess.params import PreprocessParams
+from cellweave.pipelines.cleanup import nodes as cleanup
 from cellweave.pipelines.hvae.nodes import embed_cells, train_model
 
 
@@ -38,6 +41,15 @@ def fit(adata: ad.AnnData, seed: int, options: dict[str, Any]) -> tuple[np.ndarr
     checkpoint, _ = train_model(cells, HVAEParams.parse(options), seed, "cpu")
     embedding = embed_cells(cells, checkpoint, "cpu")[0]["embedding"]
     return embedding, time.perf_counter() - start
+
+
+def cleaned(adata: ad.AnnData, embedding: np.ndarray, seed: int) -> ad.AnnData:
+    """What the nodes of ``cleanup`` make of an embedding, without the labels."""
+    cells = prepare(adata)
+    samples, clues = cleanup.check_samples_and_markers(cells, None, None, None, "cpu")
+    arrays = embedding_arrays(cells, embedding)
+    arrays, cells = cleanup.clean_cells(arrays, cells, samples, CleanupParams(), seed)
+    return cleanup.name_clusters(arrays, cells, clues, seed)[-1]
 
 
 def cellweave(case: str, seed: int, options: dict[str, Any]) -> Result:

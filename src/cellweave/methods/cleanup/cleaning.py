@@ -108,11 +108,10 @@ def clean(
     if params.radius is not None:
         confidence[sound] = fixed_radius_confidence(tsne[sound], codes, params.radius, rng)
     else:
-        trust = (
-            np.ones(len(codes))
-            if counts is None
-            else blendable(counts[sound], codes, batches[sound])
-        )
+        # Artificial mixtures do not vote where the screening has sought the real ones.
+        trust = np.full(len(codes), float(not screening.doublet_score.any()))
+        if counts is not None and trust.any():
+            trust = blendable(counts[sound], codes, batches[sound])
         # A cell at a cut through a continuum belongs where it is.
         groups = np.unique(
             found.get("coarse_clusters", found["clusters"])[sound], return_inverse=True
@@ -121,6 +120,7 @@ def clean(
     limits = params.model_dump(include={"cluster_min", "quantil", "quantil_max"})
     kept = sound.copy()
     kept[sound] = confidence[sound] >= thresholds(confidence[sound], codes, **limits)
+    kept |= reason != screening.reason
     return Cleaned(
         confidence=confidence,
         tsne=tsne,

@@ -62,7 +62,7 @@ def find_markers(
     columns = [names[c], genes[g], symbols.to_numpy()[g]]
     columns += [values.astype(float).round(3) for values in (*figures, auc)]
     # Bonferroni's, over every gene in every cluster, since the list is the best of them all.
-    columns.append(np.minimum(1, p_values * scores.size))
+    columns.append((p_values * scores.size).clip(1e-300, 1))
     return pd.DataFrame(dict(zip(COLUMNS, columns, strict=True))), profiles
 
 

@@ -91,7 +91,7 @@ def _by_markers(profiles: Profiles, signatures: list[Signature]) -> pd.DataFrame
     table = table.sort_values("support", ascending=False).drop_duplicates(["cluster", "name"])
     table = table[table["support"] >= _TIED * table.groupby("cluster")["support"].transform("max")]
     table = table[table.groupby("cluster")["name"].transform("size") <= 2]
-    return table.groupby("cluster").agg({"name": " or ".join, "evidence": "; ".join})
+    return table.groupby("cluster").agg({"name": " / ".join, "evidence": "; ".join})
 
 
 def _support(signature: Signature, on: pd.Series) -> tuple[float, str]:

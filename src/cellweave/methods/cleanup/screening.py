@@ -23,7 +23,7 @@ _LEAST_MITOCHONDRIAL = 0.1
 _NUCLEAR = ["MALAT1", "NEAT1", "XIST", "MEG3", "KCNQ1OT1"]
 # A type of its own has this share of its counts in genes so many times above the other cells'.
 _OWN_SHARE, _OWN_FOLD = 0.04, {"damage": 8, "doublets": 3}
-_SMALL, _MOST_LOST, _SURE = 0.05, 0.1, 0.98
+_SMALL, _MOST_LOST, _SURE, _SINGLE = 0.05, 0.1, 0.98, 0.3
 
 
 class Screening(NamedTuple):
@@ -76,6 +76,9 @@ def sparing_small_clusters(screening: Screening, clusters: np.ndarray) -> np.nda
     sizes = pd.Series(screening.reason == "").groupby(clusters).transform("sum").to_numpy()
     ranks = pd.Series(-scores).where(is_doublet).groupby(clusters).rank(method="first").to_numpy()
     is_spared = (sizes < _SMALL * len(clusters)) & (ranks > _MOST_LOST * sizes) & (scores < _SURE)
+    # A cluster of doublets that just escaped is no rare type.
+    usual = pd.Series(scores).groupby(clusters).transform("quantile", 0.25).to_numpy()
+    is_spared &= usual < _SINGLE
     return np.where(is_spared, "", screening.reason)
 
 
