@@ -10,7 +10,7 @@ from sklearn.metrics import adjusted_rand_score
 
 from cellweave.graph.clusters import umap_weights
 from cellweave.graph.leiden import leiden
-from cellweave.graph.maps import tsne_map
+from cellweave.graph.maps import tsne_map, umap_map
 from cellweave.graph.neighbours import approximate_neighbours, exact_neighbours, find_neighbours
 
 
@@ -75,3 +75,14 @@ def test_identical_points_all_get_approximate_neighbours():
     assert found.indices.shape == (1500, 60)
     assert (found.indices != np.arange(1500)[:, None]).all()
     assert np.isfinite(found.distances).all()
+
+
+def test_a_umap_keeps_groups_apart_and_a_line_in_order():
+    rng = np.random.default_rng(0)
+    points = rng.normal(0, 1, (900, 10)) + 8 * np.eye(3, 10).repeat(300, 0)
+    points[:300, 5] = np.linspace(0, 60, 300)
+    layout, groups = umap_map(points, 0), np.arange(900) // 300
+    near = find_neighbours(layout, 10).indices
+    assert (groups[near] == groups[:, None]).mean() > 0.98
+    assert np.median(abs(near[:300] - np.arange(300)[:, None])) < 12
+    np.testing.assert_array_equal(umap_map(points, 0), layout)

@@ -5,9 +5,10 @@ import re
 import shutil
 from xml.etree import ElementTree
 
+import anndata as ad
 import numpy as np
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
@@ -112,3 +113,79 @@ def test_the_reports_of_a_model_and_its_new_cells(
     check_folder(page, output, [pipeline])
     run(f"reference={output},output={tmp_path / 'new'}", pipeline=f"{pipeline}_predict")
     check_folder(page, tmp_path / "new", [f"{pipeline}_predict"])
+
+
+MARKUP = "<img src=x onerror=alert(1)></script>"
+
+
+def test_the_explorer_colours_names_and_saves(page, run, small, source, output, tmp_path):
+    small.obs[MARKUP] = MARKUP + small.obs["batch"].astype(str)
+    small.write_h5ad(source)
+    run(pipeline=None)
+    page.goto((output / "index.html").as_uri())
+    page.get_by_text("explore.html").click()
+    page.select_option("#column", MARKUP)
+    expect(page.locator(".legendtext").first).to_contain_text("<img src=x")
+    page.fill("#gene", small.var_names[0].lower())
+    expect(page.locator(".cbtitle")).to_contain_text(small.var_names[0])
+    cells, levels = page.evaluate("[map.data[0].customdata, map.data[0].marker.color]")
+    counts = small.X[cells].toarray()
+    np.testing.assert_allclose(levels, np.log1p(1e4 * counts[:, 0] / counts.sum(1)), atol=0.041)
+
+    obs = ad.read_h5ad(output / "cells.h5ad").obs
+    cell = int(np.flatnonzero(obs["clusters"] == "1")[0])
+    place = """cell => {
+        const {xaxis, yaxis} = map._fullLayout, box = map.getBoundingClientRect();
+        return [box.x + xaxis._offset + xaxis.l2p(data.x[cell]),
+                box.y + yaxis._offset + yaxis.l2p(data.y[cell])];
+    }"""
+    page.mouse.move(*page.evaluate(place, cell))
+    page.wait_for_selector(".hovertext")
+    page.mouse.click(*page.evaluate(place, cell))
+    expect(page.locator("#cluster")).to_have_value("1")
+    assert page.locator("#markers tr").count() > 1 and page.locator("#samples tr").count() == 3
+    page.fill("#name", name := f'="é", {MARKUP}')
+    with page.expect_download() as download:
+        page.click("#save")
+    download.value.save_as(table := tmp_path / "names.csv")
+    assert "'=" in table.read_text()
+    run(f"cluster_names={table}", pipeline="rename", quick=False)
+    assert ad.read_h5ad(output / "cells.h5ad").obs["cluster_name"].iloc[cell] == name
+    page.reload()
+    expect(page.locator(".legend")).to_contain_text('="é", <img')
+
+
+def test_a_report_bears_long_labels_narrow_windows_and_frames(page, run, small, source, output):
+    small.obs["label"] = [f"{'a very long label ' * 6}{n % 28}" for n in range(240)]
+    small.write_h5ad(source)
+    run("hvae.latent_dim=7")
+    page.goto((report := output / "hvae" / "report.html").as_uri())
+    assert "hvae.latent_dim7" in page.locator(".links").text_content()
+    for link in page.locator(".links a").all():
+        assert (report.parent / link.get_attribute("href")).exists()
+    figure = page.locator(".plotly-graph-div").nth(1)
+    assert figure.locator(".nsewdrag").first.bounding_box()["width"] > 350
+    shown = figure.locator(".textpoint").count()
+    name = figure.locator(".textpoint").first.text_content()
+    figure.evaluate(
+        "(f, n) => Plotly.restyle(f, {visible: 'legendonly'}, f.data.flatMap("
+        "(t, i) => t.legendgroup === f.data.find(u => u.name === n).legendgroup ? [i] : []))",
+        name,
+    )
+    assert figure.locator(".textpoint").count() < shown
+    figure.hover()
+    with page.expect_download() as download:
+        figure.locator(".modebar-btn").first.click()
+    picture = ElementTree.parse(download.value.path())
+    assert [part.get("class") for part in picture.iter()].count("legendtext") == 28
+    assert float(picture.getroot().get("height")) > 28 * 20
+
+    page.set_viewport_size({"width": 380, "height": 700})
+    page.reload()
+    assert page.evaluate("document.documentElement.scrollWidth <= innerWidth")
+    page.set_viewport_size({"width": 1250, "height": 900})
+    frame = '<iframe sandbox="allow-scripts" src="report.html" width="1200" height="850"></iframe>'
+    report.with_name("framed.html").write_text(frame)
+    page.goto(report.with_name("framed.html").as_uri())
+    page.frame_locator("iframe").locator(".modebar-btn").first.dispatch_event("click")
+    expect(page.frame_locator("iframe").locator("dialog img")).to_be_visible()

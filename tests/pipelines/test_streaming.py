@@ -77,6 +77,7 @@ def test_every_gene_pipeline_gives_the_same_from_disk(run, small, source, tmp_pa
     held, lean = (ad.read_h5ad(tmp_path / n / "cleanup/cells.h5ad") for n in ("held", "streamed"))
     pd.testing.assert_frame_equal(lean.obs, held.obs)
     assert lean.X is None
+    assert (ad.read_h5ad(tmp_path / "streamed" / "cells.h5ad").X != held.X).nnz == 0
     assert lean.uns["cellweave"]["input_rows"].tolist() == [n for n in range(240) if n != 7]
 
     small.write_h5ad(source)

@@ -19,6 +19,7 @@ def test_a_group_looks_the_same_whichever_others_are_shown():
 
 def test_many_groups_differ_and_numbers_sort_as_numbers():
     styles = group_styles(map(str, range(96)))
+    assert list(group_styles(["d10", "d2"]))[:2] == ["d2", "d10"]
     assert list(styles)[:12] == list(map(str, range(12)))
     assert len({tuple(style.values()) for style in styles.values()}) == len(styles)
 
@@ -28,5 +29,5 @@ def test_names_lie_on_their_groups_and_never_on_one_another():
     points = np.array([[0, 0], [10, 0], [5, 10], [5, 10], [np.nan, np.nan]])
     groups = np.array(["split", "split", "x<y", "z", "dropped"])
     figure = with_names(maps_by_group({"Map": points}, groups, "Label"))
-    places = {note.text: (note.x, note.y) for note in figure.layout.annotations[1:]}
+    places = {t.text[0]: (*t.x, *t.y) for t in figure.select_traces({"mode": "text"})}
     assert places == {"split": (0, 0), "x&lt;y": (5, 10)}

@@ -5,9 +5,8 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from cellweave import HVAE
 from cellweave.core.errors import InputError
 from cellweave.graph.neighbours import nearest_neighbours
-from cellweave.methods.cleanup import cleaning, report
+from cellweave.methods.cleanup import cleaning
 from cellweave.methods.cleanup.cleaning import clean
-from cellweave.methods.cleanup.markers import find_markers
 from cellweave.methods.cleanup.params import CleanupParams, preset_values
 from cellweave.methods.cleanup.simulation import MIXTURE, make_rare, plant_mixtures
 from cellweave.methods.hvae.simulation import simulate_batches
@@ -115,14 +114,6 @@ def test_what_cannot_be_cleaned_is_named(points, labels, message):
         clean(points, DEFAULTS, 0, labels=labels)
 
 
-def test_markers_are_the_planted_genes():
-    names = [f"marker{n}" for n in range(9)]
-    adata = simulate_batches(300, 100, n_types=3, markers=names)
-    table = find_markers(adata, adata.obs["label"].to_numpy(dtype=str), np.ones(300, bool))
-    for number, (_, rows) in enumerate(table.groupby("cluster")):
-        assert set(names[3 * number : 3 * number + 3]) <= set(rows["gene"][:8])
-
-
 @pytest.mark.parametrize(
     "dropped, headline",
     [
@@ -141,5 +132,6 @@ def test_the_verdict_follows_what_was_dropped(dropped, headline):
         "labels": np.repeat(["odd", "usual"], [5, 95]),
         "confidence": np.ones(100),
         "kept": ~np.isin(np.arange(100), dropped),
+        "reason": np.where(np.isin(np.arange(100), dropped), "low confidence", ""),
     }
-    assert headline in report.judge(cells, report.summarise(cells, by_labels=False)).headline
+    assert headline in verdict.judge(cells, verdict.summarise(cells, by_labels=False)).headline

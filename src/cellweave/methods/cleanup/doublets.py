@@ -21,7 +21,7 @@ _LEAST_SUMS = 2000
 _GROUPS, _LEAST_GAP = 15, 4.0
 # Depth counts as much as three ordinary axes: it tells a sum from a state between two types.
 _DEPTH_WEIGHT, _LEAST_DEPTH_SPREAD = 3, 0.15
-_REACHES = (8, 20, 60)
+_REACHES, _VIEWS = (8, 20, 60), (slice(None), slice(-1))
 # Real doublets would vouch for one another, so each round leaves the likeliest out of the next.
 _ROUNDS, _LEFT_OUT, _LIKELY = 3, 0.05, 0.6
 
@@ -70,9 +70,9 @@ class _Capture:
 
     def fit(self) -> np.ndarray:
         """The scores of the cells that it was made from."""
-        near = exact_neighbours(self._points, max(_REACHES)).indices
+        near = self._nearest(None)
         # A sum lies beside the cells that it was made of.
-        is_kin = (self._parents[:, None, near] == self._parents[:, :, None]).any((0, 1))
+        is_kin = (self._parents[:, None, near] == self._parents[:, None, :, None]).any((0, 1))
         is_out = np.zeros(self._n, bool)
         for _ in range(_ROUNDS):
             used = ~is_out[self._parents].any(0)
@@ -86,8 +86,13 @@ class _Capture:
 
     def score(self, counts: sparse.csr_matrix) -> np.ndarray:
         points = self._place(counts[:, self._genes].toarray(), _depths(counts))
-        near = exact_neighbours(self._points, max(_REACHES), points).indices
+        near = self._nearest(points)
         return self._judge.predict_proba(self._features(points, near, self._weights[near]))[:, 1]
+
+    def _nearest(self, points: np.ndarray | None) -> np.ndarray:
+        """With the depth and without, since a cell is no doublet for its depth alone."""
+        views = [(self._points[:, a], None if points is None else points[:, a]) for a in _VIEWS]
+        return np.stack([exact_neighbours(own, max(_REACHES), new).indices for own, new in views])
 
     def _place(self, table: np.ndarray, depths: np.ndarray) -> np.ndarray:
         depth = _DEPTH_WEIGHT * np.log(depths / self._usual_depth) / self._depth_spread
@@ -97,10 +102,10 @@ class _Capture:
     def _features(self, points: np.ndarray, near: np.ndarray, votes: np.ndarray) -> np.ndarray:
         """The odds of sums among the neighbours at each reach, and the depth."""
         sums, cells = (
-            (votes * side).cumsum(1)[:, np.subtract(_REACHES, 1)] + 0.5
+            (votes * side).cumsum(2)[..., np.subtract(_REACHES, 1)] + 0.5
             for side in (self._is_sum[near], ~self._is_sum[near])
         )
-        return np.column_stack([np.log(sums / cells), points[:, -1] / _DEPTH_WEIGHT])
+        return np.column_stack([*np.log(sums / cells), points[:, -1] / _DEPTH_WEIGHT])
 
 
 def _depths(counts: sparse.csr_matrix) -> np.ndarray:
