@@ -6,6 +6,7 @@ import pandas as pd
 import pytest
 
 KEYS = {"embedding", "batches", "labels", "obs_names", "clusters", "confidence", "tsne", "kept"}
+KEYS |= {"umap", "reason", "doublet_score"}
 
 
 def test_the_default_pipeline_cleans_and_keeps_every_cell(run, small, source, output, tracker):
@@ -55,7 +56,7 @@ def test_sources_are_cleaned_side_by_side_and_outdated_apart(run, output, snapsh
     assert "plotly-graph-div" not in page.split("<body>")[-1]
 
     run("hvae.latent_dim=5")
-    assert {p.name for p in output.glob("[cs]*")} == {"supervised", "cleanup_supervised"}
+    assert {p.name for p in output.glob("[cs]*/")} == {"supervised", "cleanup_supervised"}
     assert len(list(output.glob("outdated/cleanup-*/confidence.npz"))) == 1
 
 

@@ -119,12 +119,12 @@ MARKUP = "<img src=x onerror=alert(1)></script>"
 
 
 def test_the_explorer_colours_names_and_saves(page, run, small, source, output, tmp_path):
-    small.obs[MARKUP] = MARKUP + small.obs["batch"].astype(str)
+    small.obs["<b>"] = MARKUP + small.obs["batch"].astype(str)
     small.write_h5ad(source)
     run(pipeline=None)
     page.goto((output / "index.html").as_uri())
     page.get_by_text("explore.html").click()
-    page.select_option("#column", MARKUP)
+    page.select_option("#column", "<b>")
     expect(page.locator(".legendtext").first).to_contain_text("<img src=x")
     page.fill("#gene", small.var_names[0].lower())
     expect(page.locator(".cbtitle")).to_contain_text(small.var_names[0])

@@ -19,7 +19,8 @@ def test_a_failed_save_leaves_the_earlier_file_and_nothing_else(tmp_path):
 def test_text_does_not_become_a_formula(tmp_path):
     dataset = TableDataset(str(tmp_path / "table.csv"))
     dataset.save(pd.DataFrame({"cell": ["=1+1", "AAAC-1"], "value": [-1, 2]}))
-    assert dataset.preview()["data"] == [["'=1+1", "-1"], ["AAAC-1", "2"]]
+    assert dataset.path.read_text().split() == ["cell,value", "'=1+1,-1", "AAAC-1,2"]
+    assert dataset.preview()["data"] == [["=1+1", "-1"], ["AAAC-1", "2"]]
 
 
 def test_nullable_strings_are_written(tmp_path):

@@ -73,12 +73,15 @@ def _is_flat(points: np.ndarray) -> bool:
 
 
 def tsne_map(
-    points: np.ndarray, seed: int, neighbours: Neighbours, start: np.ndarray | None = None
+    points: np.ndarray,
+    seed: int,
+    neighbours: Neighbours | None = None,
+    start: np.ndarray | None = None,
 ) -> np.ndarray:
     """A t-SNE map. From another map of the points as its ``start``, it needs few steps."""
     if _is_flat(points):
         return np.zeros((len(points), 2))
-    near = neighbours.nearest(MAP_NEIGHBOURS)
+    near = (neighbours or find_neighbours(points, MAP_NEIGHBOURS)).nearest(MAP_NEIGHBOURS)
     # The search for each point's bandwidth has a fixed range, so it needs distances near 1.
     distances = near.distances / (near.distances.mean() or 1)
     affinities = PerplexityBasedNN(

@@ -5,7 +5,7 @@ from sklearn.metrics import adjusted_rand_score, roc_auc_score
 from cellweave import HVAE
 from cellweave.core.errors import InputError
 from cellweave.graph.neighbours import nearest_neighbours
-from cellweave.methods.cleanup import cleaning
+from cellweave.methods.cleanup import cleaning, verdict
 from cellweave.methods.cleanup.cleaning import clean
 from cellweave.methods.cleanup.params import CleanupParams, preset_values
 from cellweave.methods.cleanup.simulation import MIXTURE, make_rare, plant_mixtures

@@ -7,7 +7,7 @@ from scipy import sparse
 from sklearn.decomposition import PCA
 from sklearn.metrics import adjusted_rand_score
 
-from cellweave.methods.cleanup import report
+from cellweave.methods.cleanup import verdict
 from cellweave.methods.cleanup.cleaning import clean
 from cellweave.methods.cleanup.evidence import weigh
 from cellweave.methods.cleanup.params import CleanupParams
@@ -30,7 +30,7 @@ def cleaned(counts, batches=None, **options):
 def verdict_on(result):
     cells = {name: values for name, values in result._asdict().items() if values is not None}
     cells |= {"batches": np.full(N_CELLS, "a"), "labels": np.full(N_CELLS, "")}
-    return report.judge(cells, report.summarise(cells, by_labels=False))
+    return verdict.judge(cells, verdict.summarise(cells, by_labels=False))
 
 
 @pytest.mark.parametrize("shape", [1e6, 2, 0.3])

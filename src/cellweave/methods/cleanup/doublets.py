@@ -22,6 +22,9 @@ _GROUPS, _LEAST_GAP = 15, 4.0
 # Depth counts as much as three ordinary axes: it tells a sum from a state between two types.
 _DEPTH_WEIGHT, _LEAST_DEPTH_SPREAD = 3, 0.15
 _REACHES, _VIEWS = (8, 20, 60), (slice(None), slice(-1))
+# In all, for cells, sums of like cells and sums of unlike ones. The second kind count as single
+# cells, so that none is a doublet for its depth alone.
+_VOTES = np.array([1, 0.5, 1])
 # Real doublets would vouch for one another, so each round leaves the likeliest out of the next.
 _ROUNDS, _LEFT_OUT, _LIKELY = 3, 0.05, 0.6
 
@@ -53,8 +56,9 @@ class _Capture:
         roots = np.sqrt(table / depths[:, None], dtype=np.float32)
         roots -= roots.mean(0)
         axes = randomized_svd(roots, min(_AXES, len(self._genes)), n_iter=3, random_state=0)[2].T
-        first, second = _unlike_pairs(points := roots @ axes, rng)
-        self.has_sums = len(first) >= _LEAST_SUMS
+        like, unlike = _pairs(points := roots @ axes, rng)
+        first, second = np.hstack([like, unlike])
+        self.has_sums = unlike.shape[1] >= _LEAST_SUMS
 
         spreads = (points.std(0) + 1e-9) ** 0.25
         self._axes = axes / spreads / (np.median(points.std(0) / spreads) + 1e-9)
@@ -66,7 +70,8 @@ class _Capture:
         )
         cells = np.arange(self._n)
         self._parents = np.array([np.concatenate([cells, part]) for part in (first, second)])
-        self._is_sum = np.arange(len(self._points)) >= self._n
+        self._kinds = np.repeat(range(3), [self._n, like.shape[1], unlike.shape[1]])
+        self._is_sum = self._kinds == 2
 
     def fit(self) -> np.ndarray:
         """The scores of the cells that it was made from."""
@@ -76,8 +81,8 @@ class _Capture:
         is_out = np.zeros(self._n, bool)
         for _ in range(_ROUNDS):
             used = ~is_out[self._parents].any(0)
-            balance = used[: self._n].sum() / max(used[self._n :].sum(), 1)
-            self._weights = used * np.where(self._is_sum, balance, 1)
+            sizes = np.bincount(self._kinds, used).clip(1)
+            self._weights = used * (sizes[0] * _VOTES / sizes)[self._kinds]
             features = self._features(self._points, near, self._weights[near] * ~is_kin)
             self._judge = LogisticRegression().fit(features, self._is_sum, self._weights)
             scores = self._judge.predict_proba(features[: self._n])[:, 1]
@@ -90,7 +95,7 @@ class _Capture:
         return self._judge.predict_proba(self._features(points, near, self._weights[near]))[:, 1]
 
     def _nearest(self, points: np.ndarray | None) -> np.ndarray:
-        """With the depth and without, since a cell is no doublet for its depth alone."""
+        """With the depth, and without."""
         views = [(self._points[:, a], None if points is None else points[:, a]) for a in _VIEWS]
         return np.stack([exact_neighbours(own, max(_REACHES), new).indices for own, new in views])
 
@@ -112,9 +117,10 @@ def _depths(counts: sparse.csr_matrix) -> np.ndarray:
     return np.maximum(cell_totals(counts), 1).astype(np.float32)
 
 
-def _unlike_pairs(points: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    """Two rows of cells. The sum of two like cells is only a deep cell."""
+def _pairs(points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np.ndarray]:
+    """Pairs of like cells and of unlike ones, each as two rows."""
     groups = np.unique(kmeans(points, _GROUPS, 0, restarts=1), return_inverse=True)[1]
     wanted = max(len(points), _LEAST_SUMS)
     pairs = rng.integers(len(points), size=(2, 20 * wanted))
-    return pairs[:, separations(points, groups)[*groups[pairs]] > _LEAST_GAP][:, :wanted]
+    gaps = separations(points, groups)[*groups[pairs]]
+    return pairs[:, gaps < _LEAST_GAP][:, : wanted // 2], pairs[:, gaps > _LEAST_GAP][:, :wanted]

@@ -59,8 +59,8 @@ def read_with_counts(path: Path) -> ad.AnnData:
 
 
 class H5adDataset(ResultDataset[ad.AnnData]):
-    def __init__(self, *, compressed: bool = False, **options: Any) -> None:
-        super().__init__(**options)
+    def __init__(self, filepath: str, *, compressed: bool = False, **options: Any) -> None:
+        super().__init__(filepath, **options)
         self._compressed = compressed
 
     def _read(self, path: Path) -> ad.AnnData:
