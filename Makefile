@@ -54,6 +54,9 @@ bench-quality: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.clusters
 	$(BIN)/python -m benchmarks.speed
 	$(BIN)/python -m benchmarks.cleanup
+	$(BIN)/python -m benchmarks.junk
+	$(BIN)/python -m benchmarks.names
+	$(BIN)/python -m benchmarks.whole_command
 	$(BIN)/python -m benchmarks.labels
 	$(BIN)/python -m benchmarks.mapping
 	$(BIN)/python -m benchmarks.reference_speed

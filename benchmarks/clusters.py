@@ -4,8 +4,6 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import biology, cases, designs, measure, peers, truth
-from cellweave.methods.cleanup.cleaning import clean
-from cellweave.methods.cleanup.params import CleanupParams
 
 _FOUND = 0.7
 
@@ -16,8 +14,8 @@ def compared(case: str, seed: int) -> dict[str, float]:
         cells.obs["batch"] = "all"
     embed = peers.pca if is_one_batch else peers.harmony
     usual = peers.usual_clusters(embed(peers.variable_genes(cells), seed)[0])
-    embedding, batches = measure.fit(cells, seed, {})[0], cells.obs["batch"].to_numpy(str)
-    ours = clean(embedding, CleanupParams(), seed, counts=cells.X, batches=batches).clusters
+    cleaned = measure.cleaned(cells, measure.fit(cells, seed, {})[0], seed)
+    ours = cleaned.obs["clusters"].to_numpy(str)
     row = {"labels": cells.obs["label"].nunique()}
     for name, clusters in [("usual", usual), ("cellweave", ours)]:
         found = truth.types_found(clusters, cells) >= _FOUND

@@ -18,10 +18,11 @@ _MOST_FITTED, _CHUNK_CELLS = 3000, 4000
 _GENES, _AXES = 1000, 25
 _LEAST_SUMS = 2000
 # Two cells are unlike if their groups are this many standard deviations apart.
-_GROUPS, _LEAST_GAP = 15, 4.0
+_GROUPS, _LEAST_GAP, _IF_SMALL = 15, 3.3, 7
 # Depth counts as much as three ordinary axes: it tells a sum from a state between two types.
 _DEPTH_WEIGHT, _LEAST_DEPTH_SPREAD = 3, 0.15
 _REACHES, _VIEWS = (8, 20, 60), (slice(None), slice(-1))
+_FARTHEST = 1.6
 # In all, for cells, sums of like cells and sums of unlike ones. The second kind count as single
 # cells, so that none is a doublet for its depth alone.
 _VOTES = np.array([1, 0.5, 1])
@@ -75,7 +76,7 @@ class _Capture:
 
     def fit(self) -> np.ndarray:
         """The scores of the cells that it was made from."""
-        near = self._nearest(None)
+        near, is_close = self._nearest(None)
         # A sum lies beside the cells that it was made of.
         is_kin = (self._parents[:, None, near] == self._parents[:, None, :, None]).any((0, 1))
         is_out = np.zeros(self._n, bool)
@@ -83,7 +84,7 @@ class _Capture:
             used = ~is_out[self._parents].any(0)
             sizes = np.bincount(self._kinds, used).clip(1)
             self._weights = used * (sizes[0] * _VOTES / sizes)[self._kinds]
-            features = self._features(self._points, near, self._weights[near] * ~is_kin)
+            features = self._features(self._points, near, self._weights[near] * is_close * ~is_kin)
             self._judge = LogisticRegression().fit(features, self._is_sum, self._weights)
             scores = self._judge.predict_proba(features[: self._n])[:, 1]
             is_out = scores > max(np.quantile(scores, 1 - _LEFT_OUT), _LIKELY)
@@ -91,13 +92,17 @@ class _Capture:
 
     def score(self, counts: sparse.csr_matrix) -> np.ndarray:
         points = self._place(counts[:, self._genes].toarray(), _depths(counts))
-        near = self._nearest(points)
-        return self._judge.predict_proba(self._features(points, near, self._weights[near]))[:, 1]
+        near, is_close = self._nearest(points)
+        features = self._features(points, near, self._weights[near] * is_close)
+        return self._judge.predict_proba(features)[:, 1]
 
-    def _nearest(self, points: np.ndarray | None) -> np.ndarray:
+    def _nearest(self, points: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
         """With the depth, and without."""
         views = [(self._points[:, a], None if points is None else points[:, a]) for a in _VIEWS]
-        return np.stack([exact_neighbours(own, max(_REACHES), new).indices for own, new in views])
+        found = [exact_neighbours(own, max(_REACHES), new) for own, new in views]
+        distances, near = map(np.stack, zip(*found, strict=True))
+        # The far neighbours of a rare type's cells are strangers, and get no vote.
+        return near, distances <= _FARTHEST * distances[..., [2]]
 
     def _place(self, table: np.ndarray, depths: np.ndarray) -> np.ndarray:
         depth = _DEPTH_WEIGHT * np.log(depths / self._usual_depth) / self._depth_spread
@@ -122,5 +127,7 @@ def _pairs(points: np.ndarray, rng: np.random.Generator) -> tuple[np.ndarray, np
     groups = np.unique(kmeans(points, _GROUPS, 0, restarts=1), return_inverse=True)[1]
     wanted = max(len(points), _LEAST_SUMS)
     pairs = rng.integers(len(points), size=(2, 20 * wanted))
-    gaps = separations(points, groups)[*groups[pairs]]
+    # Small groups look further apart than they are.
+    by_chance = _IF_SMALL * (1 / np.bincount(groups)[groups[pairs]]).sum(0) ** 0.5
+    gaps = separations(points, groups)[*groups[pairs]] - by_chance
     return pairs[:, gaps < _LEAST_GAP][:, : wanted // 2], pairs[:, gaps > _LEAST_GAP][:, :wanted]
