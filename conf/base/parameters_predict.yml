@@ -4,7 +4,7 @@ hvae_predict:
 
 supervised_predict:
   ignore_gene_case: false  # let CD3E match Cd3e
-  no_plots: false          # leave the t-SNE maps out of the report
+  no_plots: false          # leave the maps out of the report
 
 # The first six are as for velocity.
 velocity_predict:

@@ -4,7 +4,7 @@ supervised:
   test_fraction: 0.2      # of the labelled cells; whole batches if there are three or more
   test_batches: null      # the batches to hold out instead, such as donor1,donor2
   ignore_gene_case: false # let CD3E match Cd3e, for run_type=predict
-  no_plots: false         # leave the t-SNE maps out of the report
+  no_plots: false         # leave the maps out of the report
 
   # The model
   genes_per_type: 25      # marker genes to use, and 300 in all at least; all genes if null

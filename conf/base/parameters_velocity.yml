@@ -4,7 +4,7 @@ velocity:
   spliced_layer: null       # a layer's name, or X; spliced or mature if null
   unspliced_layer: null     # unspliced or nascent if null
   embedding: null           # an obsm key to find neighbours in; X_hvae also looks in output
-  basis: null               # the obsm key of the map; X_umap, X_tsne or a new t-SNE if null
+  basis: null               # the obsm key of the map; X_umap, X_tsne or a new UMAP if null
   transitions: null         # known ones, as in "Stem>Progenitor;Progenitor>Neuron"; uns["transitions"] if null
   n_samples: 50             # posterior draws for each cell
 
