@@ -15,6 +15,7 @@ demo: install
 	$(BIN)/kedro run --pipeline velocity_predict --params reference=data/runs/demo-velocity
 	$(BIN)/kedro run --pipeline splice_vae
 	$(BIN)/kedro run --pipeline splice_vae_predict --params reference=data/runs/demo-splicing
+	$(BIN)/kedro run --pipeline compare --params compare.covariates=donor
 	@echo "Reports:" && ls data/runs/demo-*/*/report.html
 
 test: install
@@ -56,6 +57,7 @@ bench-quality: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.cleanup
 	$(BIN)/python -m benchmarks.junk
 	$(BIN)/python -m benchmarks.names
+	$(BIN)/python -m benchmarks.conditions
 	$(BIN)/python -m benchmarks.whole_command
 	$(BIN)/python -m benchmarks.labels
 	$(BIN)/python -m benchmarks.mapping

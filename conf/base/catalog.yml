@@ -30,6 +30,17 @@ new_junctions:
   counts_layer: ${globals:counts_layer}
   is_query: true
   metadata: {kedro-viz: {layer: input}}
+study:
+  type: cellweave.shell.datasets.study.StudyDataset
+  filepath: ${globals:input}
+  output: ${globals:outputs.study}
+  layer: ${globals:counts_layer}
+  junctions: ${globals:compare.junctions}
+  metadata: {kedro-viz: {layer: input}}
+gene_set_file:
+  type: cellweave.shell.datasets.study.GeneSetsDataset
+  filepath: ${globals:gene_sets}
+  metadata: {kedro-viz: {layer: input}}
 cell_table:
   type: cellweave.shell.datasets.sources.CellTableDataset
   filepath: ${globals:cell_table}

@@ -11,6 +11,8 @@ hvae:
   likelihood: nb            # or zinb
   dispersion: gene          # or gene-cell: shape and zero inflation also vary by cell
   alignment: tested         # or assumed: mix the batches with no test of what they share
+  categorical_covariate_keys: null  # obs columns of other nuisances, such as the chemistry
+  continuous_covariate_keys: null   # numeric ones, such as qc_mito_fraction
   batch_offsets: true       # give each batch its own level for each gene in the decoder
   encode_covariates: true   # give the encoder the batch embedding
   decoder_covariates: false # give the decoder's hidden layers the batch embedding

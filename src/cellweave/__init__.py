@@ -12,6 +12,7 @@ if TYPE_CHECKING:
     from cellweave.methods.splicing.model import EDDISPLICE
     from cellweave.methods.supervised.model import SimCLR
     from cellweave.methods.velocity.model import VELOVI
+    from cellweave.pipelines.compare.nodes import compare
     from cellweave.shell.mlflow_store import load_run
     from cellweave.shell.project import enclosing_project
     from cellweave.training.distributed import on_devices
@@ -24,6 +25,7 @@ __all__ = [
     "InputError",
     "JunctionFilters",
     "SimCLR",
+    "compare",
     "enclosing_project",
     "group_into_events",
     "load_run",
@@ -38,6 +40,7 @@ _MODULES = {
     "HVAE": "methods.hvae.model",
     "SimCLR": "methods.supervised.model",
     "VELOVI": "methods.velocity.model",
+    "compare": "pipelines.compare.nodes",
     "InputError": "core.errors",
     "JunctionFilters": "data.junctions.events",
     "enclosing_project": "shell.project",

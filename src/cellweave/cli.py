@@ -30,6 +30,7 @@ Pipelines:
   hvae         A batch-free embedding (runs preprocess first)
   cleanup      Named clusters, and which cells to keep, from an embedding in output
   rename       Your own names for those clusters, from cluster_names
+  compare      Genes, shares and splicing that differ by condition_key
   supervised   Cell-type labels, learned from label_key
   velocity     RNA velocity, from spliced and unspliced counts
   splice_vae   Splicing states and PSI, from junction reads

@@ -7,7 +7,7 @@ from anndata import AnnData
 
 def join_results(cells: AnnData, other: AnnData, source: str) -> None:
     """Add what ``other`` alone has. A result whose name is taken gains ``_<source>``."""
-    rows = _numbered(other.obs_names).get_indexer(_numbered(cells.obs_names))
+    rows = rows_of(cells.obs_names, other.obs_names)
     if (rows < 0).all():
         return
     table = other.obs.reset_index(drop=True)
@@ -23,6 +23,11 @@ def join_results(cells: AnnData, other: AnnData, source: str) -> None:
             had = [cells.obsm[key] for key in (name, f"input_{name}") if key in cells.obsm]
             if not any(np.array_equal(own[rows >= 0], aligned[rows >= 0]) for own in had):
                 cells.obsm[f"{name}_{source}" if name in cells.obsm else name] = aligned
+
+
+def rows_of(names: pd.Index, among: pd.Index) -> np.ndarray:
+    """Each cell's row ``among`` the others, or -1."""
+    return _numbered(among).get_indexer(_numbered(names))
 
 
 def _numbered(names: pd.Index) -> pd.Index:

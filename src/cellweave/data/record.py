@@ -24,6 +24,7 @@ class CellRecord(ColumnKeys, total=False):
 
     notes: list[str]
     sample_key: str
+    condition_key: str
     # Whether there is a column of batches, or the user said that there is none.
     batches_known: bool
     # Where the input had its gene counts, and if they were streamed, the cells' rows there.
@@ -66,7 +67,7 @@ def with_results(
     """``cells`` with results added. What the user had under one of their names gains ``input_``."""
     columns, slots = free_names(obs, cells.obs), free_names(obsm, cells.obsm)
     record = record_of(cells).copy()
-    for key in ("batch_key", "label_key", "sample_key"):
+    for key in ("batch_key", "label_key", "sample_key", "condition_key"):
         if key in record:
             record[key] = columns.get(record[key], record[key])
     added = {name: pd.Categorical(v) if v.dtype.kind == "U" else v for name, v in obs.items()}
@@ -92,7 +93,8 @@ def recorded_column(cells: AnnData, parameter: str, key: str) -> str:
 
 def embedding_arrays(cells: AnnData, embedding: np.ndarray) -> dict[str, np.ndarray]:
     """The contents of ``embedding.npz``."""
-    return {
+    key = record_of(cells).get("condition_key")
+    return ({} if key is None else {"conditions": read_batches(cells.obs, key)}) | {
         "embedding": embedding,
         "batches": batches_of(cells),
         "labels": labels_of(cells),

@@ -26,8 +26,17 @@ warnings.filterwarnings("ignore", r"register_new_resolver\(\) is deprecated")
 # Kedro says this of any node that reads another namespace's dataset, such as hvae.cells.
 warnings.filterwarnings("ignore", "One or more dataset names contain '.' characters")
 
-_PATHS = ("input", "output", "markers", "cell_table", "reference", "type_markers", "cluster_names")
-_DEMOS = ("query", "velocity", "velocity-query", "splicing", "splicing-query")
+_PATHS = (
+    "input",
+    "output",
+    "markers",
+    "cell_table",
+    "reference",
+    "type_markers",
+    "cluster_names",
+    "gene_sets",
+)
+_DEMOS = ("query", "velocity", "velocity-query", "splicing", "splicing-query", "study")
 _PRESETS = {
     "hvae": hvae.preset_values,
     "cleanup": cleanup.preset_values,

@@ -35,8 +35,10 @@ _READ_THROUGH = {
     ),
     "sample_key": (
         "params:sample_key",
-        "It is for cleanup and splice_vae; batches go in batch_key.",
+        "It is for cleanup, compare and splice_vae.",
     ),
+    "condition_key": ("params:condition_key", "It is for hvae and compare."),
+    "gene_sets": ("gene_set_file", "They are for compare."),
     "type_markers": ("type_markers", "They name cleanup's clusters."),
     "cluster_names": ("cluster_names", "Add --pipeline rename."),
     "markers": ("marker_panel", "They are for hvae's marker head."),

@@ -14,7 +14,7 @@ logger = logging.getLogger(__name__)
 _INDEX = "index.html"
 _MARKER = '<meta name="generator" content="cellweave index, rewritten by each run">'
 _MODELS = ["hvae", "supervised", "velocity", "splice_vae"]
-_ORDER = ["preprocess", *_MODELS, *(f"{name}_predict" for name in _MODELS)]
+_ORDER = ["preprocess", *_MODELS, "compare", *(f"{name}_predict" for name in _MODELS)]
 
 
 def own_index(output: Path) -> Path | None:

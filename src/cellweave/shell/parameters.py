@@ -9,6 +9,7 @@ from pydantic import BeforeValidator, ConfigDict, Field
 from cellweave.core.errors import InputError
 from cellweave.core.options import DEFAULT_SEED, Options, preset_name
 from cellweave.methods.cleanup.params import CleanupParams
+from cellweave.methods.compare.params import CompareParams
 from cellweave.methods.hvae.params import HVAEParams, MappingParams
 from cellweave.methods.preprocess.params import PreprocessParams
 from cellweave.methods.splicing.params import SpliceParams, SpliceQueryParams
@@ -37,11 +38,13 @@ class RunParams(Options):
     batch_key: ColumnName | None = None
     label_key: ColumnName | None = None
     sample_key: ColumnName | None = None
+    condition_key: ColumnName | None = None
     counts_layer: Text | None = None
     markers: Text | None = None
     cell_table: Text | None = None
     type_markers: Text | None = None
     cluster_names: Text | None = None
+    gene_sets: Text | None = None
     preset: Annotated[str | None, BeforeValidator(preset_name)] = None
     seed: int = Field(default=DEFAULT_SEED, ge=0, lt=2**32)
     device: Text = "auto"
@@ -52,6 +55,7 @@ class RunParams(Options):
     supervised: SupervisedParams = SupervisedParams()
     velocity: VelocityParams = VelocityParams()
     splice_vae: SpliceParams = SpliceParams()
+    compare: CompareParams = CompareParams()
     hvae_predict: MappingParams = MappingParams()
     supervised_predict: PredictionParams = PredictionParams()
     velocity_predict: QueryParams = QueryParams()

@@ -23,7 +23,7 @@ from cellweave.shell.summaries import own_summaries
 # The input's contents count towards a fingerprint, but not where it lies.
 _NOT_IN_FINGERPRINT = {"params:input"}
 # The files that these name are compared by their contents.
-_PATHS = ("markers", "cell_table", "reference", "type_markers", "cluster_names")
+_PATHS = ("markers", "cell_table", "reference", "type_markers", "cluster_names", "gene_sets")
 # These reach the nodes through the catalog, or through other parameters.
 _INDIRECT = ("input", *_PATHS, "counts_layer", "preset")
 
@@ -209,10 +209,12 @@ def _origin(
     counts = next((n for n, d in sources.items() if isinstance(d, CountsDataset)), None)
     embeddings = {n: d for n, d in sources.items() if isinstance(d, EmbeddingDataset)}
     if counts is not None:
-        records = (d.path.with_name(RUN_FILE) for n, d in embeddings.items() if n in digests)
+        stored = (d for n, d in sources.items() if isinstance(d, StoredDataset) and n in digests)
+        records = (dataset.path.with_name(RUN_FILE) for dataset in stored)
         used = [Provenance.read(path.parent).fingerprints for path in records if path.exists()]
+        source = str(path) if (path := sources[counts].path) else None
         return Provenance(
-            input=params.input, input_sha256=digests.get(counts), fingerprints=dict(*used[:1])
+            input=source, input_sha256=digests.get(counts), fingerprints=dict(*used[:1])
         )
     folders = [*(dataset.path.parent for dataset in embeddings.values()), *sorted(read)]
     if not (recorded := [folder for folder in folders if (folder / RUN_FILE).exists()]):

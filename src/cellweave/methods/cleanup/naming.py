@@ -9,7 +9,7 @@ from cellweave.core.errors import InputError, listing
 from cellweave.data.columns import UNKNOWN, in_natural_order
 from cellweave.data.gene_identity import identifiers, lasting_form
 from cellweave.methods.cleanup.markers import Profiles
-from cellweave.methods.cleanup.panel import COMPANY, PANEL
+from cellweave.methods.cleanup.panel import COMPANY, HORMONE_LEVEL, HORMONES, PANEL
 
 # A gene is fully on in a cluster from this share of its cells, and of the highest cluster's level.
 _DETECTED, _OF_HIGHEST = 0.25, 0.25
@@ -76,6 +76,9 @@ def _by_markers(profiles: Profiles, signatures: list[Signature]) -> pd.DataFrame
     """``name`` and ``evidence`` for the clusters that some signature fits."""
     levels, detected = profiles
     on = (detected / _DETECTED).clip(upper=1) * (levels / levels.max() / _OF_HIGHEST).clip(upper=1)
+    for marker in (marker for signature in signatures for marker in signature.needed):
+        for gene in (marker[name] for name in HORMONES if name in marker and marker[name] in on):
+            on[gene] = np.minimum(on[gene], levels[gene] / HORMONE_LEVEL)
     fits = [
         (cluster, signature.name, *_support(signature, row))
         for cluster, row in on.fillna(0).iterrows()

@@ -39,5 +39,7 @@ PANEL = {
     "acinar cell": ["*CPA1|CPA2 PRSS1|PRSS2 CTRB1 CELA3A|CELA1 CPB1"],
     "ductal cell": ["*KRT19|SOX9 CFTR|SPP1 KRT7|KRT8 ANXA4|MMP7 HNF1B|TACSTD2 !CPA1"],
 }
+# These are fully on only from this many of 10,000 counts, since they also leak into other cells.
+HORMONES, HORMONE_LEVEL = ["GCG", "INS", "INS1", "INS2", "SST", "PPY", "GHRL"], 200
 # Other organs have cells like these, so they are named only beside one of their neighbours.
 COMPANY = {"ductal cell": {"acinar cell", "alpha cell", "beta cell"}}

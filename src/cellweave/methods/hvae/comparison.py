@@ -8,9 +8,10 @@ from scipy import sparse
 
 from cellweave.data.gene_identity import gene_symbols
 from cellweave.data.genes import counts_of, log_normalised
-from cellweave.data.record import batches_of, labels_of, selected_genes
+from cellweave.data.record import labels_of, record_of, selected_genes
 from cellweave.graph.maps import principal_components, sample_rows
 from cellweave.methods.hvae.audit import Audit
+from cellweave.methods.hvae.design import StudyDesign, conditions_of, cut_batches
 from cellweave.methods.hvae.naming import Names
 from cellweave.methods.hvae.scores import Scores, clusters_within_batches, score_embedding
 from cellweave.methods.hvae.sharing import Sharing
@@ -34,15 +35,18 @@ class Comparison:
     verdict: Verdict
 
 
-def compare_with_pca(cells: AnnData, embedding: np.ndarray, seed: int) -> Comparison:
-    genes, all_batches, all_labels = selected_genes(cells), batches_of(cells), labels_of(cells)
+def compare_with_pca(
+    cells: AnnData, embedding: np.ndarray, seed: int, design: StudyDesign | None = None
+) -> Comparison:
+    genes, all_labels = selected_genes(cells), labels_of(cells)
+    all_batches = cut_batches(cells.obs, record_of(cells).get("batch_key"), design)
     batch_names, codes = np.unique(all_batches, return_inverse=True)
 
     def read(rows: np.ndarray) -> sparse.csr_matrix:
         return counts_of(cells.X[rows], cells.var, genes)
 
     # With the model's seed, these are the states that it was trained on.
-    sharing = Sharing(read, codes, seed)
+    sharing = Sharing(read, codes, seed, conditions_of(cells.obs, design))
     depths = cells.obs["qc_counts"].to_numpy()[sharing.sample]
     audited, labels = embedding[sharing.sample], all_labels[sharing.sample]
     pca = principal_components(log_normalised(sharing.counts, depths), seed)

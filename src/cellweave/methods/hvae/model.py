@@ -2,8 +2,9 @@
 
 import logging
 from collections.abc import Callable, Sequence
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, NotRequired
 
 import numpy as np
 import pandas as pd
@@ -15,18 +16,19 @@ from scipy import sparse
 from cellweave.core.errors import InputError, listing
 from cellweave.core.limits import require_memory
 from cellweave.core.options import DEFAULT_SEED
-from cellweave.data.columns import DEFAULT_BATCH_KEY, as_integers, batch_column, read_batches
+from cellweave.data.columns import DEFAULT_BATCH_KEY, as_integers, batch_column
 from cellweave.data.counts import find_counts
 from cellweave.data.gene_identity import aliases, positions_of
 from cellweave.data.gene_matching import align_genes
 from cellweave.data.genes import cells_per_gene, counts_of, gene_names
 from cellweave.data.markers import MarkerPanel, match_markers
 from cellweave.io.markers import read_markers
+from cellweave.methods.hvae.design import StudyDesign, conditions_of, cut_batches, design_of
 from cellweave.methods.hvae.fitting import fit_hvae
 from cellweave.methods.hvae.module import CHUNK_CELLS, HVAEModule
 from cellweave.methods.hvae.objective import HVAEObjective
 from cellweave.methods.hvae.params import HVAEParams, MappingParams, TrainingParams, preset_values
-from cellweave.methods.hvae.query import MappedQuery, embed_query
+from cellweave.methods.hvae.query import MappedQuery, embed_by_condition, embed_query
 from cellweave.methods.hvae.sharing import MMDWeights, Sharing
 from cellweave.models.base import Rows
 from cellweave.models.record import ModelRecord
@@ -38,10 +40,12 @@ from cellweave.training.objective import Terms
 logger = logging.getLogger(__name__)
 
 _REGRESSED_CELLS = 20_000
+_COVARIATES = "categorical_covariate_keys", "continuous_covariate_keys"
 
 
 class HVAERecord(ModelRecord):
     markers: list[str]
+    design: NotRequired[StudyDesign]
 
 
 class HVAE(VariationalModel[HVAEParams, HVAERecord]):
@@ -49,7 +53,7 @@ class HVAE(VariationalModel[HVAEParams, HVAERecord]):
 
     ``options`` are those of the ``hvae`` pipeline, with the same defaults; they beat ``preset``.
     Only what the batches' shared cell states show is corrected. A treatment that coincides with
-    the batches and acts on all those states looks the same, and is removed with them.
+    the batches looks the same, and is removed with them unless it is the ``condition_key``.
     """
 
     _SETUP = "cellweave_hvae"
@@ -66,18 +70,22 @@ class HVAE(VariationalModel[HVAEParams, HVAERecord]):
     ) -> None:
         setup = self._setup_of(adata)
         genes = gene_names(var := find_counts(adata, setup["layer"], check=False).var)
+        covariates = {key: list(setup[key]) for key in _COVARIATES if key in setup}
         super().__init__(
             adata,
-            preset_values(preset) | options,
+            preset_values(preset) | covariates | options,
             seed,
             preprocessing={"input": "log1p of counts per input_depth", "repeated_genes": "sum"},
             layer=setup["layer"],
             batch_key=setup.get("batch_key"),
             genes=genes.tolist(),
             gene_aliases=aliases(var, genes),
-            batches=np.unique(read_batches(adata.obs, setup.get("batch_key"))).tolist(),
             markers=genes.intersection(list(setup["markers"]), sort=False).tolist(),
         )
+        keys = setup.get("batch_key"), setup.get("condition_key")
+        if design := design_of(adata.obs, *keys, self.params):
+            self.record["design"] = design
+        self.record["batches"] = np.unique(cut_batches(adata.obs, keys[0], design)).tolist()
         self._build_module()
 
     @staticmethod
@@ -87,6 +95,9 @@ class HVAE(VariationalModel[HVAEParams, HVAERecord]):
         layer: str | None = None,
         markers: str | Path | Sequence[str] | None = None,
         *,
+        condition_key: str | None = None,
+        categorical_covariate_keys: Sequence[str] = (),
+        continuous_covariate_keys: Sequence[str] = (),
         ignore_marker_case: bool = False,
         check_counts: bool = True,
     ) -> None:
@@ -95,6 +106,7 @@ class HVAE(VariationalModel[HVAEParams, HVAERecord]):
         All its genes are modelled. The counts are in ``layer``, or in X. ``batch_key=None`` means
         one batch. ``markers`` is a file or a list of symbols or ids: the default panel if None,
         and no marker head if empty. ``check_counts=False`` accepts values that look transformed.
+        The covariates are removed like batches; differences between conditions are kept.
         """
         counts = find_counts(adata, layer or "X", check=check_counts)
         batch_key = batch_column(adata.obs, batch_key)
@@ -109,7 +121,13 @@ class HVAE(VariationalModel[HVAEParams, HVAERecord]):
             setup["markers"] = match.genes
             if not match.complete:
                 logger.warning("%s", match.note)
-        adata.uns[HVAE._SETUP] = setup | ({"batch_key": batch_key} if batch_key else {})
+        keys = {
+            "batch_key": batch_key,
+            "condition_key": batch_column(adata.obs, condition_key, "condition_key"),
+            _COVARIATES[0]: np.ravel(categorical_covariate_keys or []).tolist(),
+            _COVARIATES[1]: np.ravel(continuous_covariate_keys or []).tolist(),
+        }
+        adata.uns[HVAE._SETUP] = setup | {name: key for name, key in keys.items() if key}
 
     @sharing_cores(cpu_count())
     def train(self, *, device: str = "auto", **options: Any) -> None:
@@ -148,37 +166,48 @@ class HVAE(VariationalModel[HVAEParams, HVAERecord]):
         adata: AnnData,
         *,
         reference_embedding: np.ndarray | None = None,
+        reference_conditions: np.ndarray | None = None,
         seed: int = DEFAULT_SEED,
         **options: Any,
     ) -> MappedQuery:
         """Embed new cells, from new batches too. The model does not change.
 
         New batches are drawn towards ``reference_embedding``, by default that of the model's own
-        cells if it has any. ``options`` are those of the ``hvae_predict`` pipeline.
+        cells if it has any; with conditions, only to those of their own ``reference_conditions``.
+        ``options`` are those of the ``hvae_predict`` pipeline.
         """
         self._require_training()
-        params = MappingParams.parse(options)
+        params, design = MappingParams.parse(options), self.record.get("design")
         counts = align_genes(
             self._counts(adata), self.genes, self.gene_aliases, ignore_case=params.ignore_gene_case
         )
         if reference_embedding is None and self.adata is not None and self.adata is not adata:
             reference_embedding = self.get_latent_representation()
+            reference_conditions = conditions_of(self.adata.obs, design)
         anchors = None if reference_embedding is None else np.asarray(reference_embedding)
         if anchors is not None and (
             anchors.shape[1:] != (self.params.latent_dim,) or not np.isfinite(anchors).all()
         ):
             raise InputError("The reference's embedding is not one that this model made.")
-        return embed_query(
+        batches = cut_batches(adata.obs, self._query_batch_key(adata), design)
+        embed = partial(
+            embed_query,
             self.module,
-            counts,
-            read_batches(adata.obs, self._query_batch_key(adata)),
             genes=self.genes,
             known=self.batches,
             markers=self.genes.get_indexer(self.record["markers"]),
-            anchors=anchors,
             steps=params.max_steps,
             seed=seed,
         )
+        if not (design and design["condition_key"]):
+            return embed(counts, batches, anchors=anchors)
+        if anchors is None or np.asarray(reference_conditions).shape != (len(anchors),):
+            raise InputError(
+                "This model keeps conditions, so it needs its reference's embedding and each of "
+                "those cells' condition. Give its output folder, or load it with its cells."
+            )
+        conditions = conditions_of(adata.obs, design), np.asarray(reference_conditions, str)
+        return embed_by_condition(embed, counts, batches, anchors, *conditions)
 
     @torch.no_grad()
     def get_normalized_expression(
@@ -247,10 +276,11 @@ class HVAE(VariationalModel[HVAEParams, HVAERecord]):
         present, codes = np.unique(batches, return_inverse=True)
         if self.params.alignment == "assumed" or len(present) == 1:
             return None
-        sharing = Sharing(counts.__getitem__, codes, self.record["seed"])
+        conditions = conditions_of(self._chosen(None).obs, self.record.get("design"))
+        sharing = Sharing(counts.__getitem__, codes, self.record["seed"], conditions)
         if (effects := self.module.batch_effects) is not None:
             effects[present] = torch.from_numpy(sharing.effects).to(effects.device)
-        return sharing.mmd_weights()
+        return sharing.mmd_weights() if sharing.joins else None
 
     def _new_module(self) -> HVAEModule:
         sizes = len(self.genes), len(self.batches), len(self.record["markers"])
@@ -260,7 +290,7 @@ class HVAE(VariationalModel[HVAEParams, HVAERecord]):
         """Counts in the model's gene order, and batches as the model's codes."""
         cells = self._chosen(adata)
         counts = align_genes(self._counts(cells), self.genes, self.gene_aliases).matrix
-        batches = read_batches(cells.obs, self.record["batch_key"])
+        batches = cut_batches(cells.obs, self.record["batch_key"], self.record.get("design"))
         return counts, _positions(self.batches, batches, "batch", " Use map_query for new ones.")
 
 

@@ -4,7 +4,7 @@ from typing import Any, Literal
 
 from pydantic import Field
 
-from cellweave.core.options import Options, preset_name
+from cellweave.core.options import Names, Options, preset_name
 
 
 class TrainingParams(Options):
@@ -45,6 +45,8 @@ class HVAEParams(TrainingParams):
     likelihood: Literal["zinb", "nb"] = "nb"
     dispersion: Literal["gene", "gene-cell"] = "gene"
     alignment: Literal["tested", "assumed"] = "tested"
+    categorical_covariate_keys: Names = None
+    continuous_covariate_keys: Names = None
     batch_offsets: bool = True
     encode_covariates: bool = True
     decoder_covariates: bool = False

@@ -1,7 +1,8 @@
 """New cells on a trained HVAE: which of their batches it knows, and their embedding."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -81,6 +82,36 @@ def embed_query(
     return MappedQuery(
         embedding, unfitted, names.tolist(), counts.missing.tolist(), [counts.note, *notes], fitting
     )
+
+
+def embed_by_condition(
+    embed: Callable[..., MappedQuery],
+    counts: AlignedCounts,
+    batches: np.ndarray,
+    anchors: np.ndarray,
+    conditions: np.ndarray,
+    of_anchors: np.ndarray,
+) -> MappedQuery:
+    """Each condition's cells meet only the reference's cells of that condition."""
+    embedding, unfitted = np.empty((2, len(batches), anchors.shape[1]), np.float32)
+    new: list[str] = []
+    notes: list[str] = []
+    fitting = None
+    for condition in np.unique(conditions).tolist():
+        own, peers = conditions == condition, anchors[of_anchors == condition]
+        part = replace(counts, matrix=counts.matrix[own])
+        if len(peers):
+            mapped = embed(part, batches[own], anchors=peers)
+            embedding[own], fitting = mapped.embedding, mapped.fitting or fitting
+            new, notes = new + mapped.new_batches, notes + mapped.notes
+        else:
+            mapped = embed(part, batches[own], anchors=anchors, steps=1)
+            embedding[own] = mapped.unfitted
+            notes.append(f"The reference has no condition {condition!r}, so that is not corrected.")
+            logger.warning("%s", notes[-1])
+        unfitted[own] = mapped.unfitted
+    missing = counts.missing.tolist()
+    return MappedQuery(embedding, unfitted, new, missing, list(dict.fromkeys(notes)), fitting)
 
 
 def _recognise(

@@ -102,11 +102,16 @@ class Space:
 class Sharing:
     """It is found on a sample of each batch. ``batches`` counts from 0, with no gap.
 
-    ``read`` gives the counts of chosen rows.
+    ``read`` gives the counts of chosen rows. Batches whose cells have different ``conditions`` are
+    never joined.
     """
 
     def __init__(
-        self, read: Callable[[np.ndarray], sparse.csr_matrix], batches: np.ndarray, seed: int
+        self,
+        read: Callable[[np.ndarray], sparse.csr_matrix],
+        batches: np.ndarray,
+        seed: int,
+        conditions: np.ndarray | None = None,
     ) -> None:
         self._rng, self._all = np.random.default_rng(seed), (read, batches)
         self.sample = sample_of_each(batches, _SAMPLED_CELLS, self._rng)
@@ -117,11 +122,18 @@ class Sharing:
         self.joins: list[Join] = []
         # What earlier joins moved each cell by, beyond its batch's effect.
         self.moves = np.zeros_like(self.space.project(self.counts))
-        sides = [np.flatnonzero(self.batches == batch) for batch in range(len(self.effects))]
-        tree = linkage(self.space.batch_means, "ward") if len(sides) > 1 else np.empty((0, 2))
-        for left, right in tree[:, :2].astype(int):
-            sides.append(np.concatenate([sides[left], sides[right]]))
-            self._join(sides[-1], np.arange(len(sides[-1])) >= len(sides[left]))
+        self.has_peers = np.zeros(len(self.effects), bool)
+        firsts = np.unique(batches, return_index=True)[1]
+        of_batches = 0 * firsts if conditions is None else conditions[firsts]
+        for condition in np.unique(of_batches):
+            if len(peers := np.flatnonzero(of_batches == condition)) > 1:
+                self.has_peers[peers] = True
+                sides = [np.flatnonzero(self.batches == batch) for batch in peers]
+                for left, right in linkage(self.space.batch_means[peers], "ward")[:, :2].astype(
+                    int
+                ):
+                    sides.append(np.concatenate([sides[left], sides[right]]))
+                    self._join(sides[-1], np.arange(len(sides[-1])) >= len(sides[left]))
 
     @property
     def is_shared(self) -> np.ndarray:

@@ -38,6 +38,11 @@ def judge(audit: Audit, names: Names, pca: np.ndarray, embedding: np.ndarray) ->
     kept = "No state is merged with an unlike one."
     if len(names.batch_names) == 1:
         return Verdict("good", "There is one batch, and its cells' structure is kept.", kept)
+    if not audit.sharing.has_peers.all():
+        lone = names.batch_names[~audit.sharing.has_peers]
+        headline = f"Batch {listing(lone, 4)} is alone in its condition."
+        why = "Its batch effect cannot be told from the condition's, so both remain."
+        return Verdict("care", headline, f"{why} {kept}", f"batch {lone[0]}")
     detail = f"{audit.sharing.is_shared.mean():.0%} of the cells are in states that batches share."
     return Verdict(
         "good", "The batches are mixed, and the cells' structure is kept.", f"{detail} {kept}"
@@ -46,11 +51,11 @@ def judge(audit: Audit, names: Names, pca: np.ndarray, embedding: np.ndarray) ->
 
 def _unshared(audit: Audit, names: Names) -> Iterator[Verdict]:
     by_batch = pd.Series(audit.sharing.is_shared).groupby(audit.sharing.batches)
-    is_small = (by_batch.size() < _TESTABLE) & (by_batch.mean() == 0)
+    is_small = (by_batch.size() < _TESTABLE) & (by_batch.mean() == 0) & audit.sharing.has_peers
     if by_batch.ngroups > 1 and len(small := names.batch_names[is_small]):
         headline = f"Batch {listing(small, 4)} has too few cells to be corrected."
         yield Verdict("care", headline, "", f"batch {small[0]}")
-    shares = by_batch.mean()[~is_small]
+    shares = by_batch.mean()[~is_small & audit.sharing.has_peers]
     alone = names.batch_names[shares.index[shares < _HARDLY_ANY]]
     why = (
         "No batch effect can be told from biology there, so any that there is remains. "

@@ -4,8 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
-from scipy import sparse, stats
+from scipy import sparse
 
+from cellweave.data.junctions.simes import simes
+from cellweave.data.linear import false_discovery_rates
 from cellweave.methods.splicing.differential_contrasts import (
     Contrasts,
     SampleVariance,
@@ -28,6 +30,7 @@ COLUMNS = {
     "cells_others": np.int64,
     "p_value": np.float64,
     "fdr": np.float64,
+    "rank": np.float64,
     "replicates": object,
     "untested": object,
 }
@@ -128,8 +131,8 @@ def _test_events(
     psi = np.where(coverage.cells > 0, found.psi, np.nan)
     psi_others = np.where(coverage.cells_others > 0, found.psi_others, np.nan)
     delta = psi - psi_others
-    # Two junctions change by the same amount; the nudge picks the one that the label favours.
-    top = np.lexsort((-np.abs(delta + 1e-9), event))[first]
+    # Of two junctions it is always the first, so that the change has a sign.
+    top = np.lexsort((-np.abs(np.where(sizes[event] > 2, delta, 0)), event))[first]
     n_used = np.bincount(event, coverage.is_used)
     reasons = {
         "one junction": sizes == 1,
@@ -147,8 +150,10 @@ def _test_events(
         rows = is_tested[event] & (coverage.is_used > 0)
         found = Contrasts(*(field[rows] for field in found))
         by_junction = samples_p_value(found) if has_replicates else found.cells_p_value
-        p_value[is_tested] = _simes(by_junction, event[rows])
-        fdr[is_tested] = stats.false_discovery_control(p_value[is_tested])
+        p_value[is_tested] = simes(by_junction, event[rows])
+    # Between cells, most discoveries would be false wherever samples differ.
+    if has_replicates:
+        fdr = false_discovery_rates(p_value)
     return {
         "event": codes,
         "junction": top,
@@ -159,13 +164,6 @@ def _test_events(
         "cells_others": coverage.cells_others[top],
         "p_value": p_value,
         "fdr": fdr,
+        "rank": pd.Series(p_value).rank(method="first").to_numpy(),
         "untested": untested,
     }
-
-
-def _simes(p_value: np.ndarray, event: np.ndarray) -> np.ndarray:
-    """A p-value for each event from its junctions'. Two that mirror each other cost nothing."""
-    order = np.lexsort((p_value, event))
-    _, first, sizes = np.unique(event[order], return_index=True, return_counts=True)
-    rank = np.arange(len(order)) - np.repeat(first, sizes) + 1
-    return np.minimum.reduceat(p_value[order] * np.repeat(sizes, sizes) / rank, first)

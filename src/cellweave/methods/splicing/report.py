@@ -61,13 +61,13 @@ def judge(summary: dict[str, Any], differential: pd.DataFrame) -> Verdict:
             f"The latent space names {labels['latent']:.0%} of the labels; which events are "
             f"observed names {labels['mask_pca']:.0%} on its own."
         )
-    if len(differential):
+    if len(differential) and differential["fdr"].notna().any():
         found = differential.loc[differential["fdr"] < FDR, "event"].nunique()
         details.append(f"{found:,} events differ between labels at an FDR of {FDR:.0%}.")
     if unreplicated := between_cells(differential):
         details.append(
-            f"For {listing(unreplicated, 4)}, a group has fewer than two samples, so the test is "
-            "between cells only, and says nothing about other samples."
+            f"For {listing(unreplicated, 4)}, a group has fewer than two samples, so events are "
+            "only ranked, with no FDR."
         )
     detail = " ".join(details)
     if not hidden or hidden["cells"] < _LEAST_CELLS:
@@ -100,7 +100,8 @@ def sections(
 
 
 def differential_section(differential: pd.DataFrame) -> Section:
-    found = differential[differential["fdr"] < FDR]
+    is_leading = differential["fdr"].isna() & (differential["rank"] <= _TOP_EVENTS)
+    found = differential[(differential["fdr"] < FDR) | is_leading]
     top = (
         found.sort_values("delta_psi", key=abs, ascending=False).groupby("label").head(_TOP_EVENTS)
     )
@@ -108,17 +109,20 @@ def differential_section(differential: pd.DataFrame) -> Section:
     table = pd.DataFrame(
         {
             "Label": top["label"],
+            "Event": top["event"],
             "Junction": top["junction"],
+            "Cells": top["cells"],
+            "Other cells": top["cells_others"],
             "PSI": top["psi"].round(2),
             "In other cells": top["psi_others"].round(2),
             "ΔPSI": top["delta_psi"].round(2),
-            "FDR": top["fdr"].map("{:.1e}".format),
+            "FDR": top["fdr"].map("{:.1e}".format, "ignore").astype(object).fillna("none"),
             "Replicates": top["replicates"],
         }
     )
     about = (
-        f"The largest changes at an FDR of {FDR:.0%}, from observed reads alone. differential.csv "
-        f"has every test, and the reason for the {differential['fdr'].isna().sum():,} not made."
+        f"The largest changes at an FDR of {FDR:.0%}, or without replicates the first, from "
+        "observed reads alone. differential.csv has every test, and why any was not made."
     )
     return Section("Top events by label", [about], table if len(table) else None)
 

@@ -9,7 +9,7 @@ from anndata import AnnData
 from cellweave.core.errors import InputError, listing
 from cellweave.data.columns import in_natural_order
 from cellweave.data.counts import gene_columns
-from cellweave.data.record import Arrays, assemble
+from cellweave.data.record import Arrays, CellRecord, assemble, record_of
 from cellweave.graph.neighbours import find_neighbours
 from cellweave.methods.cleanup.cleaning import clean
 from cellweave.methods.cleanup.params import CleanupParams
@@ -35,10 +35,11 @@ def subclustered(
     if (sound := chosen & cleaned["kept"]).sum() < LEAST_SPLIT:
         raise InputError(f"cleanup.subcluster needs {LEAST_SPLIT} kept cells, not {sound.sum()}.")
     batches = cleaned["batches"][sound]
+    record: CellRecord = {"batch_key": "batch", "batches_known": True}
     obs = pd.DataFrame({"batch": batches}, cells.obs_names[sound])
-    part = assemble(
-        cells.X[sound], obs, cells.var, {}, {"batch_key": "batch", "batches_known": True}
-    )
+    if key := record_of(cells).get("condition_key"):
+        obs["condition"], record["condition_key"] = cells.obs[key].to_numpy()[sound], "condition"
+    part = assemble(cells.X[sound], obs, cells.var, {}, record)
     part = select_genes(part, None, PreprocessParams(min_cells=1))[0]
     checkpoint = train_model(part, HVAEParams(), seed, device)[0]
     embedding = embed_cells(part, checkpoint, device)[0]["embedding"]

@@ -7,7 +7,7 @@ import pandas as pd
 from anndata import AnnData
 
 import cellweave
-from cellweave.data.columns import DEFAULT_BATCH_KEY, read_batches
+from cellweave.data.columns import DEFAULT_BATCH_KEY, batch_column, read_batches
 from cellweave.data.gene_identity import aliases
 from cellweave.data.genes import counts_of
 from cellweave.data.record import (
@@ -22,6 +22,13 @@ from cellweave.io.checkpoint import Checkpoint
 from cellweave.methods.hvae.params import HVAEParams
 
 EMBEDDING = "X_hvae"
+
+
+def note_conditions(cells: AnnData, condition_key: str | None) -> AnnData:
+    if (key := batch_column(cells.obs, condition_key, "condition_key")) is None:
+        return cells
+    record = record_of(cells) | {"condition_key": key}
+    return assemble(cells.X, cells.obs, cells.var, dict(cells.obsm), record)
 
 
 def train_model(
@@ -51,7 +58,9 @@ def report_integration(
     from cellweave.methods.hvae.comparison import compare_with_pca, overall
     from cellweave.methods.hvae.report import render
 
-    comparison = compare_with_pca(cells, cells.obsm[EMBEDDING], seed)
+    comparison = compare_with_pca(
+        cells, cells.obsm[EMBEDDING], seed, checkpoint.metadata.get("design")
+    )
     training = checkpoint.metadata["training"]
     metrics = {
         **comparison.verdict.metrics(),
@@ -75,6 +84,11 @@ def _model_input(cells: AnnData) -> AnnData:
     adata = assemble(counts, cells.obs, var, {}, {})
     markers = selected_genes(cells, "is_marker")
     # The counts were checked with all their genes, which is the surer test.
-    batch_key = record_of(cells).get("batch_key")
-    cellweave.HVAE.setup_anndata(adata, batch_key, markers=markers, check_counts=False)
+    batch_key, condition_key = (
+        record_of(cells).get("batch_key"),
+        record_of(cells).get("condition_key"),
+    )
+    cellweave.HVAE.setup_anndata(
+        adata, batch_key, markers=markers, condition_key=condition_key, check_counts=False
+    )
     return adata

@@ -10,15 +10,22 @@ from cellweave.pipelines.wiring import RUN, namespaced
 def create_pipeline() -> Pipeline:
     steps = [
         Node(
+            nodes.note_conditions,
+            ["preprocess.cells", "params:condition_key"],
+            "input",
+            name="note_conditions",
+            tags="prepare",
+        ),
+        Node(
             nodes.train_model,
-            ["preprocess.cells", "params:hvae", *RUN],
+            ["input", "params:hvae", *RUN],
             ["model", "history"],
             name="train_model",
             tags="train",
         ),
         Node(
             nodes.embed_cells,
-            ["preprocess.cells", "model", "params:device"],
+            ["input", "model", "params:device"],
             ["embedding", "cells"],
             name="embed_cells",
             tags="infer",

@@ -19,7 +19,8 @@ def map_cells(
     model = cellweave.HVAE.from_checkpoint(reference.checkpoint, device=device)
     mapped = model.map_query(
         model.setup_preprocessed(cells),
-        reference_embedding=reference.embedding["embedding"] if reference.embedding else None,
+        reference_embedding=(reference.embedding or {}).get("embedding"),
+        reference_conditions=(reference.embedding or {}).get("conditions"),
         seed=seed,
         **params.model_dump(),
     )

@@ -22,9 +22,8 @@ from cellweave.shell.datasets.previews import JSONPreview, PlotlyPreview, TableP
 from cellweave.shell.provenance import Provenance, sha256_of
 
 # Text, even where they look like numbers or missing values.
-_NAME_COLUMNS = (
-    "cell batch cluster label best_label group gene symbol event junction name evidence".split()
-)
+_NAME_COLUMNS = "cell batch cluster label best_label group gene symbol event junction".split()
+_NAME_COLUMNS += "name evidence sample condition pair doubt set untested".split()
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]")
 
 
