@@ -74,6 +74,6 @@ def test_subtypes_and_a_rare_type_are_found_at_nested_levels(is_sorted):
     result = cleaned(sequenced(effects[types], 5, rng), (types * is_sorted).astype(str))
     assert adjusted_rand_score(types, result.clusters) > 0.97
     assert len(set(result.clusters)) == 5
-    levels = pd.DataFrame(result._asdict() | {"tsne": 0})
+    levels = pd.DataFrame({k: v for k, v in result._asdict().items() if "clusters" in k})
     for finer, coarser in [("fine_clusters", "clusters"), ("clusters", "coarse_clusters")]:
         assert levels.groupby(finer)[coarser].nunique().max() == 1

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from joblib import Parallel, cpu_count, delayed
 from scipy import stats
-from scipy.special import polygamma
 
 from cellweave.data.linear import false_discovery_rates
 from cellweave.methods.compare.design import Design, estimable
@@ -14,6 +13,8 @@ from cellweave.methods.compare.sums import Sums
 
 _FIGURES = ["log2_fold_change", "standard_error", "p_value"]
 _LEAST_COUNTS, _LEAST_GENES = 10, 10
+# Wald's normal tail takes the dispersions for known. A t's is a little heavier.
+_FREEDOM = 100
 # Starting other processes takes as long as this many genes do.
 _PARALLEL_GENES = 10_000
 
@@ -98,19 +99,11 @@ def _deseq2(counts: np.ndarray, matrix: np.ndarray, tested: list[int]) -> dict[i
             quiet=True,
         )
         model.deseq2()
-        freedom = len(counts) - len(columns) + _prior_freedom(model.uns["prior_disp_var"])
         for n in tested:
             contrast = np.equal(columns, n).astype(float)
             test = DeseqStats(model, contrast, independent_filter=False, n_cpus=1, quiet=True)
             test.summary()
             found = test.results_df
-            # Wald's normal tail takes the dispersions for known, though few samples give them.
-            p_values = 2 * stats.t.sf(found["stat"].abs().where(found["pvalue"].notna()), freedom)
+            p_values = 2 * stats.t.sf(found["stat"].abs().where(found["pvalue"].notna()), _FREEDOM)
             results[n] = np.column_stack([found["log2FoldChange"], found["lfcSE"], p_values])
     return results
-
-
-def _prior_freedom(log_variance: float) -> float:
-    """The degrees of freedom that the other genes lend to a gene's dispersion."""
-    freedoms = np.geomspace(1000, 0.5, 200)
-    return float(np.interp(log_variance, polygamma(1, freedoms / 2), freedoms))
