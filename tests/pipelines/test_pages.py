@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from cellweave.methods.compare.simulation import simulate_study
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
 
@@ -189,3 +190,9 @@ def test_a_report_bears_long_labels_narrow_windows_and_frames(page, run, small, 
     page.goto(report.with_name("framed.html").as_uri())
     page.frame_locator("iframe").locator(".modebar-btn").first.dispatch_event("click")
     expect(page.frame_locator("iframe").locator("dialog img")).to_be_visible()
+
+
+def test_the_report_of_a_comparison(page, run, source, output):
+    simulate_study(3, 100, 60).write_h5ad(source)
+    run("condition_key=condition,compare.covariates=donor", pipeline="compare")
+    check_folder(page, output, ["compare"])
