@@ -41,9 +41,16 @@ def test_a_notebook_adds_a_pipeline(execute, tmp_path, monkeypatch):
     assert "cells have 3 centres" in execute("own_pipeline", tmp_path)[-1].outputs[0].text
 
 
+@pytest.mark.slow
+def test_a_notebook_goes_from_samples_to_a_volcano(execute, tmp_path, monkeypatch):
+    monkeypatch.setenv("TMPDIR", str(tmp_path))
+    said, drawn = execute("conditions", tmp_path)[-1].outputs
+    assert int(said.text.split()[0]) >= 10 and "image/png" in drawn.data
+
+
 def test_every_notebook_is_tested_and_stored_without_outputs(project):
     paths = list((project / "notebooks").glob("*.ipynb"))
-    assert {path.stem for path in paths} == {*RUNS, "own_pipeline"}
+    assert {path.stem for path in paths} == {*RUNS, "own_pipeline", "conditions"}
     for path in paths:
         assert not any(c.get("outputs") or c.get("execution_count") for c in read(path).cells), path
 

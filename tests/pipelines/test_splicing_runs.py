@@ -45,7 +45,7 @@ def test_results_are_complete_and_serve_cleanup_and_new_cells(run, small, source
     summary = metrics(tmp_path / "new" / "splice_vae_predict")
     assert summary["events"] == 79 and summary["label_accuracy"]["latent"] > 0.85
     page = (tmp_path / "new" / "splice_vae_predict" / "report.html").read_text(encoding="utf-8")
-    assert "between cells only" in page
+    assert "only ranked" in page
 
 
 def test_a_folder_of_star_files_runs_without_labels(run, output, tmp_path):

@@ -63,12 +63,13 @@ def test_planted_changes_are_found_and_sample_effects_are_not(design):
     assert np.median(np.abs(table["psi"] - truth)) < 0.05
 
 
-def test_cells_taken_for_replicates_would_find_the_sample_effects():
+def test_without_replicates_events_are_ranked_and_have_no_fdr():
     adata = simulate_splicing(design="nested", sample_effect=0.4)
     table, between_cells = differential_splicing(*arguments(adata)[:3], np.full(600, "all"))
     assert between_cells == ["type 1", "type 2", "type 3"]
     assert set(table["replicates"]) == {"cells only"}
-    assert false_share_and_power(adata, table)[0] > 0.2
+    assert table["fdr"].isna().all()
+    assert adata.var["is_changed"].iloc[table.query("rank <= 20")["junction"]].mean() > 0.9
 
 
 def test_pairing_cancels_what_a_sample_does_to_all_of_its_labels():
@@ -97,8 +98,8 @@ def test_with_one_read_a_cell_it_is_the_g_test():
     row = differential_splicing(counts, np.zeros(2, int), labels, labels).table.iloc[0]
     expected = stats.chi2_contingency([[300, 700], [680, 1320]], False, "log-likelihood").pvalue
     assert row["p_value"] == pytest.approx(expected, rel=0.02)
-    assert row[["junction", "cells", "cells_others"]].tolist() == [1, 1000, 2000]
-    assert row[["psi", "psi_others", "delta_psi"]].tolist() == pytest.approx([0.7, 0.66, 0.04])
+    assert row[["junction", "cells", "cells_others"]].tolist() == [0, 1000, 2000]
+    assert row[["psi", "psi_others", "delta_psi"]].tolist() == pytest.approx([0.3, 0.34, -0.04])
 
 
 def test_fdr_is_benjamini_hochberg_within_a_label(table):
@@ -123,7 +124,10 @@ def test_junction_order_chunks_and_unlabelled_cells_change_nothing(adata, table,
         np.r_[labels, [""] * 50],
         np.r_[samples, ["another"] * 50],
     ).table
-    pd.testing.assert_frame_equal(other.assign(junction=order[other["junction"]]), table)
+    # Of two junctions, the one that comes first is shown.
+    sides = ["junction", "psi", "psi_others", "delta_psi"]
+    pd.testing.assert_frame_equal(other.drop(columns=sides), table.drop(columns=sides))
+    np.testing.assert_allclose(other["delta_psi"].abs(), table["delta_psi"].abs(), atol=1e-9)
 
 
 def test_events_that_cannot_be_tested_say_why():

@@ -36,8 +36,9 @@ def read_npz(path: Path) -> Arrays:
 
 
 def read_table(path: Path) -> pd.DataFrame:
-    table = pd.read_csv(path, converters=dict.fromkeys(_NAME_COLUMNS, str))
-    return table.map(_as_typed)
+    names = dict.fromkeys(_NAME_COLUMNS, str)
+    table = pd.read_csv(path, dtype=names, keep_default_na=False, na_values=[""])
+    return table.fillna(dict.fromkeys(names, "")).map(_as_typed)
 
 
 def read_with_counts(path: Path) -> ad.AnnData:
