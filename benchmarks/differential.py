@@ -93,7 +93,7 @@ def real(path: str) -> pd.DataFrame:
     for name, given in ({"real": labels} | shuffled).items():
         table = differential_splicing(counts, events, given, np.full(len(given), "all")).table
         p_value = table["p_value"].dropna()
-        rows[name] = {"tested": len(p_value), "found": (table["fdr"] <= FDR).sum()} | {
+        rows[name] = {"tested": len(p_value)} | {
             f"p < {level}": (p_value < level).mean() for level in (0.05, 0.001)
         }
     return pd.DataFrame(rows).T

@@ -9,7 +9,7 @@ from cellweave.methods.compare.verdict import tests_of
 from cellweave.report.figures import GREY, PALETTE, group_styles, named_ticks, panels, plain, short
 from cellweave.report.page import Section
 
-_VOLCANO_POINTS, _MOST_VOLCANOES, _NAMED = 1200, 60, 5
+_VOLCANO_POINTS, _MOST_VOLCANOES = 1200, 60
 _TOP_ROWS = 5
 _HOVER = "%{hovertext}<extra></extra>"
 
@@ -69,13 +69,13 @@ def _table(table: pd.DataFrame) -> pd.DataFrame:
 def _samples(samples: pd.DataFrame) -> go.Figure:
     figure = panels([""], height=440)
     styles = group_styles(samples["condition"])
-    for condition, own in samples.groupby("condition", sort=False):
+    for number, (condition, own) in enumerate(samples.groupby("condition", sort=False)):
         figure.add_scatter(
             x=own["pc1"],
             y=own["pc2"],
             mode="markers+text",
             text=own["sample"].map(short).where((own["doubt"] != "") | (len(samples) <= 24), ""),
-            textposition="top center",
+            textposition="bottom center" if number % 2 else "top center",
             cliponaxis=False,
             hovertext=own["sample"].map(plain),
             hovertemplate=_HOVER,
@@ -121,8 +121,8 @@ def _volcano(title: str, tests: pd.DataFrame, name: str, change: str, fdr: float
         x=tests[change].round(3),
         y=-np.log10(tests["p_value"].clip(lower=1e-300)).round(2),
         mode="markers+text",
-        text=tests[name][:_NAMED].map(short).where(is_found[:_NAMED], ""),
-        textposition=["middle left", "middle right"] * _NAMED,
+        text=tests[name].map(short).where(is_found & ~np.sign(tests[change]).duplicated(), ""),
+        textposition="top center",
         cliponaxis=False,
         hovertext=tests[name].map(plain),
         hovertemplate=_HOVER,

@@ -57,6 +57,7 @@ def _doubts(found: Comparison, tests: pd.DataFrame) -> Iterator[Verdict]:
     is_tested = by_group["p_value"].count() > 0
     if len(groups := is_tested.index[~is_tested].unique("group")):
         advice = f"Too few samples have enough of {listing(groups)}, whose changes are unknown."
+        advice += " A group of one condition alone may be another's changed state: name both alike."
         yield Verdict("care", "Some groups could not be tested.", advice, groups[0])
     fewest = by_group[["samples", "samples_control"]].max().min(axis=1)[is_tested]
     if len(groups := fewest.index[fewest < _FEW_SAMPLES].unique("group")):
