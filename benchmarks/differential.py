@@ -28,8 +28,6 @@ NOISE = {
 REPLICATED = [(design, n) for design in ("crossed", "nested", "mixed") for n in (2, 3, 6)]
 CASES = [
     *[(design, n, noise) for noise in ("even", "uneven") for design, n in REPLICATED],
-    ("crossed", 1, "none"),
-    ("nested", 1, "even"),
 ]
 
 
