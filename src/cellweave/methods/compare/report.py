@@ -139,21 +139,18 @@ def _by_sample(found: Comparison, unit: str) -> go.Figure:
         np.argsort(conditions.isin(found.abundance["condition"]), kind="stable")
     ]
     table["place"] = conditions.get_indexer(table["condition"])
+    table["line"] = pd.factorize(table["pair" if table["pair"].all() else "sample"])[0]
+    # A point without a value ends each pair's line.
+    gaps = table.drop_duplicates(["group", "name", "line"]).assign(
+        place=len(conditions), value=np.nan
+    )
+    table = pd.concat([table, gaps]).assign(hovertext=lambda rows: rows["sample"].map(plain))
     views = {}
     for (group, name), own in table.groupby(["group", "name"], sort=False):
-        # A gap ends each pair's line.
-        lines = own.sort_values("place").groupby("pair" if own["pair"].all() else "sample")
-        rows = [
-            row
-            for _, line in lines
-            for row in [*line[["place", "value", "sample"]].values, [None, None, ""]]
-        ]
-        x, y, samples = zip(*rows, strict=True)
-        views[f"{short(name)} in {short(group)}"] = {
-            "x": x,
-            "y": y,
-            "hovertext": list(map(plain, samples)),
-        }
+        shown = own.sort_values(["line", "place"]).rename(columns={"place": "x", "value": "y"})
+        views[f"{short(name)} in {short(group)}"] = (
+            shown[["x", "y", "hovertext"]].round(3).to_dict("list")
+        )
     figure = panels([""], height=380)
     style = {
         "line": {"color": GREY},
