@@ -8,13 +8,16 @@ import pytest
 from cellweave.methods.compare.simulation import simulate_study
 from cellweave.methods.splicing.simulation import simulate_splicing
 
-PAIRED = "sample_key=donor+condition,condition_key=condition,compare.covariates=donor"
+PAIRED = "sample_key=donor+condition,compare.covariates=donor"
 
 
 @pytest.mark.slow
 def test_a_study_goes_from_counts_to_named_groups_and_changes(run, source, output, tmp_path):
     adata = simulate_study(3, 120, 80)
     del adata.obs["label"]
+    adata.X = adata.X.multiply(np.arange(adata.n_obs)[:, None] != 5).tocsr()
+    adata.var["gene_symbols"] = adata.var_names.where(np.arange(80) % 4 > 0)
+    adata.var_names = [f"ENSG{n:011}" for n in range(80)]
     adata.write_h5ad(source)
     run(
         "condition_key=condition,hvae.categorical_covariate_keys=donor,hvae.max_steps=150",

@@ -154,7 +154,7 @@ def as_integers(names: Iterable[str]) -> list[str]:
 def in_natural_order(names: Iterable[str]) -> list[str]:
     """The distinct names, with donor2 before donor10."""
     padded = partial(re.sub, r"\d+", lambda digits: digits[0].zfill(12))
-    return sorted(set(names), key=lambda name: (padded(name), name))
+    return sorted(set(names), key=lambda name: (padded(str(name)), name))
 
 
 def sample_of_groups(groups: np.ndarray, seed: int, most: int, least: int = 100) -> np.ndarray:

@@ -49,7 +49,8 @@ def gene_symbols(var: pd.DataFrame) -> pd.Series:
     """The names that a biologist would read: the first way of naming them that is not by id."""
     columns = list(identifiers(var).values())
     readable = (n for n in columns if n.str.match(rf"{GENE_ID}|\d+$").mean() < 0.5)
-    return next(readable, columns[0])
+    symbols = next(readable, columns[0])
+    return symbols.mask(symbols.isna() | (symbols == ""), var.index.to_numpy())
 
 
 def aliases(var: pd.DataFrame, genes: pd.Index) -> dict[str, list[str]]:

@@ -31,8 +31,9 @@ def rows_of(names: pd.Index, among: pd.Index) -> np.ndarray:
 
 
 def _numbered(names: pd.Index) -> pd.Index:
-    """Cells that share a name are paired in order."""
-    return pd.MultiIndex.from_arrays([names, names.to_series().groupby(names).cumcount()])
+    """Cells that share a name are paired in order, and only if both sides have as many."""
+    namesakes = names.to_series().groupby(names)
+    return pd.MultiIndex.from_arrays([names, namesakes.cumcount(), namesakes.transform("size")])
 
 
 def _same(first: pd.Series, second: pd.Series) -> bool:

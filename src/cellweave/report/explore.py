@@ -125,7 +125,7 @@ def _genes(counts: sparse.csr_matrix, var: pd.DataFrame, markers: pd.DataFrame) 
     for gene in order:
         levels, span = np.zeros(logs.shape[0], np.uint8), slice(*logs.indptr[gene : gene + 2])
         levels[logs.indices[span]] = np.ceil(logs.data[span] / _STEP)
-        name = symbols[gene] if isinstance(symbols[gene], str) else names[gene]
+        name = symbols[gene]
         packed[names[gene] if name in packed else name] = base64.b64encode(
             zlib.compress(levels, 1)
         ).decode()

@@ -89,7 +89,7 @@ def _apply_names(cells: AnnData, path: Path) -> None:
     clusters = cells.obs["clusters"].astype(str)
     if path.exists() and (table := read_cluster_names(path)).stamp == stamp_of(clusters.to_numpy()):
         cells.obs["cluster_name"] = pd.Categorical(clusters.map(table.names))
-    for name in cells.obs.columns.intersection(["clusters", "coarse_clusters", "fine_clusters"]):
+    for name in cells.obs.select_dtypes("category").filter(regex="^(coarse_|fine_)?clusters$"):
         cells.obs[name] = cells.obs[name].cat.reorder_categories(
             in_natural_order(cells.obs[name].cat.categories)
         )

@@ -10,6 +10,7 @@ from scipy import stats
 from benchmarks.conditions import by_hand
 from cellweave import InputError, compare
 from cellweave.data.counts import find_counts
+from cellweave.data.joining import rows_of
 from cellweave.data.large.stored import set_aside
 from cellweave.data.linear import weighted_fit
 from cellweave.methods.compare import verdict
@@ -146,3 +147,8 @@ def test_the_sums_are_pandas(store):
     adata.X = store(adata.X)
     sums = sum_counts(find_counts(adata), groups, samples, (2, 3))
     np.testing.assert_array_equal(sums.counts.reshape(6, -1), expected)
+
+
+def test_cells_that_share_a_name_are_paired_only_if_none_is_missing():
+    rows = rows_of(pd.Index(["a", "b", "a", "c"]), pd.Index(["b", "a", "c", "b", "a"]))
+    assert rows.tolist() == [1, -1, 4, 2]

@@ -91,3 +91,9 @@ def test_a_design_that_would_erase_the_conditions_is_refused():
         HVAE(adata, alignment="assumed")
     with pytest.raises(InputError, match="'batch' has no number"):
         HVAE(adata, continuous_covariate_keys="batch")
+
+
+def test_a_lopsided_number_still_has_two_bands():
+    HVAE.setup_anndata(adata := study(["control"]), markers=[])
+    adata.obs["flag"] = (np.arange(200) > 20).astype(int)
+    assert len(HVAE(adata, continuous_covariate_keys="flag").batches) == 2

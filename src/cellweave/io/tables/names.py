@@ -39,7 +39,9 @@ def read_cluster_names(path: Path) -> NameTable:
     names: dict[str, str] = {}
     # A spreadsheet may write 3 as 3.0, and our own tables put an apostrophe before a formula.
     for cluster, name in table.replace(r"^'(?=\s*[-=+@])", "", regex=True).to_numpy():
-        number = re.sub(r"(?i)^(?:cluster\s*)?(\d+)(?:[.,]0+)?$", r"\1", cluster)
+        number = re.sub(r"^(\d+)[.,]0+$", r"\1", cluster)
+        if not stamp:
+            number = re.sub(r"(?i)^cluster\s*(?=\d+$)", "", number)
         if name and names.setdefault(number, name) != name:
             raise InputError(f"{path} gives cluster {number} two names. Keep one.")
     return NameTable(names, stamp[1] if stamp else None)

@@ -96,7 +96,8 @@ def _covariate(obs: pd.DataFrame, key: str, samples: pd.Series, *, is_numeric: b
     column = require_column(obs, key, "compare.covariates").reset_index(drop=True)
     if is_numeric or column.dtype.kind in "fiu":
         numbers = pd.to_numeric(column.astype(object), errors="coerce").astype(float)
-        means = numbers.groupby(samples).mean()
+        # Single precision drops the rounding noise of the sums.
+        means = numbers.groupby(samples).mean().astype(np.float32).astype(float)
         if len(lacking := means.index[~np.isfinite(means)]):
             raise InputError(f"Column {key!r} has no number for sample {listing(lacking)}.")
         is_names = (means % 1 == 0).all() and means.duplicated(keep=False).mean() >= _REPEATING

@@ -40,4 +40,4 @@ def sum_counts(
             counts_of(sparse.csr_matrix(part), counts.var, genes).tocsr().toarray().round()
         )
     symbols = gene_symbols(counts.var).groupby(level=0).first()[genes]
-    return Sums(table, symbols.fillna(genes.to_series()))
+    return Sums(table, symbols)

@@ -36,8 +36,12 @@ def design_of(
     for key in numeric or []:
         size = len(obs) / len(np.unique(cut_batches(obs, batch_key, design)))
         n_bands = int(np.clip(size // _CELLS_PER_BAND, 2, _MOST_BANDS))
-        edges = np.quantile(_numbers(obs, key), np.arange(1, n_bands) / n_bands)
-        design["bands"][key] = np.unique(edges).tolist()
+        values = np.unique(numbers := _numbers(obs, key))
+        if len(values) < 2:
+            raise InputError(f"Column {key!r} is the same in every cell. Leave it out.")
+        edges = np.quantile(numbers, np.arange(1, n_bands) / n_bands)
+        # An edge at the greatest value would part nothing.
+        design["bands"][key] = np.unique(edges.clip(max=values[-2])).tolist()
     if (n_batches := len(np.unique(cut_batches(obs, batch_key, design)))) > _MOST_BATCHES:
         raise InputError(
             f"The covariates cut the cells into {n_batches:,} batches, and the limit is "

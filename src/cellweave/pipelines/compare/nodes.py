@@ -30,7 +30,7 @@ _CLEANED = ["kept", "clusters", "cluster_name"]
 def compare(
     adata: AnnData,
     condition_key: str,
-    sample_key: str = DEFAULT_BATCH_KEY,
+    sample_key: str | None = None,
     label_key: str | None = None,
     *,
     layer: str | None = None,
@@ -65,27 +65,27 @@ def check_design(
     """The design, each cell's group (none if it is left out), and a description of both."""
     from cellweave.methods.compare.design import read_design
 
-    obs = adata.obs
-    sample_key = sample_key or batch_key or DEFAULT_BATCH_KEY
-    design = read_design(
-        obs, sample_key, condition_key or record_of(adata).get("condition_key"), params
-    )
+    obs, record = adata.obs, record_of(adata)
+    recorded = record.get("sample_key") or record.get("batch_key", DEFAULT_BATCH_KEY)
+    condition_key = condition_key or record.get("condition_key")
+    label_key = label_key or record.get("label_key")
+    design = read_design(obs, sample_key or batch_key or recorded, condition_key, params)
     if cleaned is not None:
         if (rows_of(cleaned.index, obs.index) < 0).any():
             raise InputError(
-                "The cleanup in output is of other cells. Run it again, or change output."
+                "The cells of the cleanup in output cannot be found by name in the input, which "
+                "has changed or repeats its names. Give its cells.h5ad as input, with a new output."
             )
         cleaned = cleaned.reset_index(drop=True).reindex(rows_of(obs.index, cleaned.index))
-    elif "kept" in obs and "clusters" in obs:
+    elif {"kept", "clusters", "confidence"} <= set(obs) and obs["kept"].dtype == bool:
         cleaned = obs.filter(_CLEANED)
 
     if label_key != "none" and (key := label_key or find_column(obs, DEFAULT_LABEL_KEY)):
         groups, source = read_labels(obs, key), f"the column {key!r}"
     elif label_key != "none" and cleaned is not None:
         names = cleaned.get("cluster_name", pd.Series(UNKNOWN, cleaned.index)).astype(str)
-        groups = names.where(
-            names != UNKNOWN, "cluster " + cleaned["clusters"].astype(str)
-        ).to_numpy(str)
+        names = names.where(names != UNKNOWN, "cluster " + cleaned["clusters"].astype(str))
+        groups = names.fillna(UNLABELLED).to_numpy(str)
         source = "the named clusters"
     else:
         groups, source = np.full(len(obs), "all cells"), "all cells as one"

@@ -8,7 +8,7 @@ import pandas as pd
 from anndata import AnnData
 
 from cellweave.data.junctions.layers import EVENT
-from cellweave.data.record import RECORD
+from cellweave.data.record import RECORD, record_of
 from cellweave.io.gene_sets import read_gene_sets
 from cellweave.io.junctions.reading import read_junctions
 from cellweave.io.tables.names import read_cluster_names
@@ -36,7 +36,16 @@ class StudyDataset(CountsDataset):
         **options: Any,
     ) -> None:
         super().__init__(_input_of(filepath, output), **options)
-        self._layer, self._junctions = layer, junctions
+        self._output, self._layer, self._junctions = Path(output), layer, junctions
+
+    def load(self) -> AnnData:
+        """Its record names the columns that the other pipelines in ``output`` were given."""
+        adata, keys = super().load(), {}
+        for name, record in sorted(results_in(self._output).items()):
+            if name != "compare" and record.input == str(self.path):
+                keys |= {k: v for k, v in (record.params or {}).items() if k.endswith("_key") and v}
+        adata.uns[RECORD] = keys | record_of(adata)
+        return adata
 
     def _read(self, path: Path) -> AnnData:
         has_events = False
