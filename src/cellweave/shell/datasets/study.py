@@ -40,7 +40,8 @@ class StudyDataset(CountsDataset):
 
     def load(self) -> AnnData:
         """Its record names the columns that the other pipelines in ``output`` were given."""
-        adata, keys = super().load(), {}
+        adata = super().load()
+        keys: dict[str, Any] = {}
         for name, record in sorted(results_in(self._output).items()):
             if name != "compare" and record.input == str(self.path):
                 keys |= {k: v for k, v in (record.params or {}).items() if k.endswith("_key") and v}
