@@ -14,6 +14,8 @@ from cellweave.methods.cleanup.evidence import Evidence
 # Of the smaller group's edges. Groups that share fewer are not neighbours.
 _LEAST_TOUCH = 0.01
 LEAST_SPLIT = 20
+# Clones, or cells that were drawn twice, would be split without end.
+_MOST_GROUPS = 100
 # Standard deviations in the embedding. The halves of an even stretch are 3.5 apart.
 _GAP = 4.5
 # A clear border is this wide in the embedding, where a round cloud's halves are 2.7 apart. Small
@@ -47,8 +49,10 @@ class Splitter:
         """``propose`` cuts a group's graph into parts. What stands of them is cut again."""
         waiting, leaves, fine = [np.arange(len(self._points))], [], []
         while waiting:
+            if (n_groups := len(waiting) + len(leaves)) > _MOST_GROUPS / 2:
+                waiting.sort(key=len)  # what is left of the limit goes to the largest
             parts = [rows := waiting.pop()]
-            if len(rows) >= LEAST_SPLIT:
+            if len(rows) >= LEAST_SPLIT and n_groups < _MOST_GROUPS:
                 parts = [
                     rows[part] for part in rows_by_group(propose(self._weights[rows][:, rows]))
                 ]
