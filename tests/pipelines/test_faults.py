@@ -118,7 +118,7 @@ def test_twenty_kills_leave_whole_results_and_the_run_ends_as_an_unbroken_one(
         assert results(output) in expected
     start(versions[0]).finish()
     assert results(output) == expected[0]
-    assert [path.name for path in (output / ".cellweave").iterdir()] == ["lock"]
+    assert {path.name for path in (output / ".cellweave").iterdir()} == {"lock", "summaries.json"}
 
 
 @pytest.mark.slow
@@ -149,7 +149,9 @@ def test_a_full_disk_is_one_message_and_costs_neither_results_nor_training(
     start, output, snapshot, tmp_path
 ):
     start().finish()
-    before = {path: data for path, data in snapshot(output).items() if "lock" not in path.name}
+    before = {
+        path: data for path, data in snapshot(output).items() if ".cellweave" not in path.parts
+    }
     limited = """
 from contextlib import contextmanager
 from cellweave.shell.datasets import base

@@ -70,7 +70,7 @@ def test_a_sweep_in_any_folder_names_the_best_run_whose_model_loads(folder, smal
         *("--over", "hvae.max_steps=1,60"),
     )
     best = re.search(r"Best: hvae.max_steps=60, in (\S+), MLflow run (\w+)", said)
-    assert "[2/9] Find counts" in said
+    assert "[2/10] Find counts" in said
     assert not re.search("Warning|Traceback", said)
 
     monkeypatch.chdir(folder)

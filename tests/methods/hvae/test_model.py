@@ -52,6 +52,7 @@ CHANGES = {
     "epochs": 1,
     "max_steps": 5,
     "batch_size": 32,
+    "categorical_covariate_keys": "label",
     "sampler": "domain",
     "learning_rate": 0.01,
     "lr_schedule": "halving",
@@ -62,7 +63,8 @@ CHANGES = {
 
 
 @pytest.mark.parametrize(
-    "option", sorted(set(HVAEParams.model_fields) - {"patience", "muon_factor"})
+    "option",
+    sorted(set(HVAEParams.model_fields) - {"patience", "muon_factor", "continuous_covariate_keys"}),
 )
 def test_every_option_changes_the_embedding(small, option):
     default = trained(small).get_latent_representation()

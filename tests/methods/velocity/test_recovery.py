@@ -61,6 +61,7 @@ def test_mostly_repressed_genes_point_forwards_or_are_doubted(analyse):
     assert is_forwards or verdict_on(model, cells).grade != "good"
 
 
+@pytest.mark.slow
 def test_swapped_layers_are_doubted(analyse):
     adata = simulate_velocity(400, 60, seed=5)
     del adata.uns["transitions"]
@@ -68,6 +69,7 @@ def test_swapped_layers_are_doubted(analyse):
     assert "layers are swapped" in verdict_on(*analyse(adata, swapped)).detail
 
 
+@pytest.mark.slow
 def test_a_steady_state_is_not_trusted(analyse):
     assert verdict_on(*analyse(simulate_velocity(600, 80, is_steady=True, seed=5))).grade == "bad"
 

@@ -47,7 +47,8 @@ class Splitter:
 
     def levels(self, propose: Callable[[sparse.csr_matrix], np.ndarray]) -> Levels:
         """``propose`` cuts a group's graph into parts. What stands of them is cut again."""
-        waiting, leaves, fine = [np.arange(len(self._points))], [], []
+        leaves: list[np.ndarray] = []
+        waiting, fine = [np.arange(len(self._points))], []
         while waiting:
             if (n_groups := len(waiting) + len(leaves)) > _MOST_GROUPS / 2:
                 waiting.sort(key=len)  # what is left of the limit goes to the largest
