@@ -95,6 +95,7 @@ def test_a_broken_embedding_is_named(run, foreign, change, message):
     assert message in run("input=null,cleanup.source=splice_vae", pipeline="cleanup", fails=True)
 
 
+@pytest.mark.slow
 def test_misuse_is_one_message_and_changes_nothing(run, output, snapshot):
     assert "kedro run --pipeline hvae" in run(pipeline="cleanup", fails=True)
     run(pipeline=None)

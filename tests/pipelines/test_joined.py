@@ -47,6 +47,7 @@ def test_a_users_file_is_never_lost(run, source, output):
     assert theirs.read_bytes() == before
 
 
+@pytest.mark.slow
 def test_names_are_corrected_until_the_clusters_change(run, output, tmp_path):
     def rename(table, **options):
         return run(f"cluster_names={table}", pipeline="rename", quick=False, **options)

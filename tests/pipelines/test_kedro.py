@@ -28,6 +28,7 @@ def test_every_node_has_a_namespace_and_a_tag():
 
 
 @pytest.mark.parametrize("pipeline", [None, "supervised", "splice_vae"])
+@pytest.mark.slow
 def test_a_deleted_report_is_drawn_again_from_the_recorded_settings(run, source, output, pipeline):
     if pipeline == "splice_vae":
         simulate_splicing(120, 30).write_h5ad(source)

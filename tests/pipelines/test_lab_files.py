@@ -34,6 +34,7 @@ def write_samples(adata, folder):
 
 
 @pytest.mark.parametrize("pipeline", ["hvae", "supervised", "velocity", "splice_vae"])
+@pytest.mark.slow
 def test_samples_and_a_cell_table_reach_the_results(run, small, tmp_path, output, pipeline):
     makers = {"velocity": simulate_velocity, "splice_vae": simulate_splicing}
     adata = makers[pipeline](200, 40) if pipeline in makers else small

@@ -91,6 +91,7 @@ def test_new_cells_are_mapped_and_labelled(run, small, source, output, tmp_path,
 
 
 @pytest.mark.slow
+@pytest.mark.slow
 def test_misuse_is_one_message_and_changes_nothing(run, small, output, tmp_path, snapshot):
     run(pipeline="supervised")
     before = snapshot(output)

@@ -21,6 +21,7 @@ def metrics(folder):
     return json.loads((folder / "metrics.json").read_text())
 
 
+@pytest.mark.slow
 def test_results_are_complete_and_serve_cleanup_and_new_cells(run, small, source, output, tmp_path):
     small.X = sparse.diags(np.arange(240) != 4, dtype=int) @ small.X
     small.write_h5ad(source)

@@ -214,6 +214,7 @@ def test_the_benchmark_reads_the_defaults(name, kind):
     assert kind().model_dump().items() <= vars(defaults(name)).items()
 
 
+@pytest.mark.slow
 def test_the_benchmark_runs_on_a_bare_host(project):
     absent = "anndata h5py joblib kedro mlflow pandas psutil pydantic scanpy sklearn yaml".split()
     script = (

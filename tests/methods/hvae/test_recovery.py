@@ -47,6 +47,7 @@ def test_a_type_in_one_batch_stays_apart(model):
     assert lone[nearest_neighbours(model.get_latent_representation(), 15)[lone]].mean() > 0.95
 
 
+@pytest.mark.slow
 def test_batches_with_mostly_different_types_are_not_forced_together():
     adata = simulate_batches(2400, 600, seed=7)
     batch, label = (adata.obs[key].cat.codes for key in ("batch", "label"))
@@ -135,6 +136,7 @@ def test_a_marker_head_brings_out_a_state_that_only_markers_show(contrastive):
     assert accuracy(300) > max(0.85, accuracy(0) + 0.1)
 
 
+@pytest.mark.slow
 def test_the_gate_finds_planted_dropouts():
     adata = simulate_batches(500, 100, n_types=2, n_batches=2)
     adata.X = adata.X.toarray()

@@ -74,6 +74,7 @@ def test_a_steady_state_is_not_trusted(analyse):
     assert verdict_on(*analyse(simulate_velocity(600, 80, is_steady=True, seed=5))).grade == "bad"
 
 
+@pytest.mark.slow
 def test_shuffled_cells_are_not_trusted(analyse):
     adata, rng = simulate_velocity(600, 80, seed=5), np.random.default_rng(0)
     for name in ("spliced", "unspliced"):
