@@ -1,5 +1,7 @@
 """Which names mean the same gene, and which genes are mitochondrial."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 
@@ -51,6 +53,11 @@ def gene_symbols(var: pd.DataFrame) -> pd.Series:
     readable = (n for n in columns if n.str.match(rf"{GENE_ID}|\d+$").mean() < 0.5)
     symbols = next(readable, columns[0])
     return symbols.mask(symbols.isna() | (symbols == ""), var.index.to_numpy())
+
+
+def symbols_of(genes: Sequence[str] | pd.Index, var: pd.DataFrame) -> pd.Series:
+    """The symbol of each of ``genes``; of a name that ``var`` repeats, its first."""
+    return gene_symbols(var).groupby(level=0).first()[genes]
 
 
 def aliases(var: pd.DataFrame, genes: pd.Index) -> dict[str, list[str]]:

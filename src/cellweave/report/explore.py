@@ -13,7 +13,7 @@ from scipy import sparse
 
 from cellweave.data.columns import UNLABELLED, in_natural_order, sample_of_groups
 from cellweave.data.count_checks import cell_totals
-from cellweave.data.gene_identity import gene_symbols
+from cellweave.data.gene_identity import symbols_of
 from cellweave.data.genes import counts_of, gene_names, log_normalised
 from cellweave.data.stamp import stamped
 from cellweave.report.figures import GREY, PALETTE
@@ -121,7 +121,7 @@ def _genes(counts: sparse.csr_matrix, var: pd.DataFrame, markers: pd.DataFrame) 
     dispersions = logs.power(2).mean(0).A1 / (means + 0.01) - means
     order = np.lexsort((-dispersions, ~names.isin(markers["gene"])))
     order = order[(np.diff(logs.indptr) + 30)[order].cumsum() <= _MOST_COUNTS]
-    symbols, packed = gene_symbols(var).groupby(level=0).first()[names].to_numpy(), {}
+    symbols, packed = symbols_of(names, var).to_numpy(), {}
     for gene in order:
         levels, span = np.zeros(logs.shape[0], np.uint8), slice(*logs.indptr[gene : gene + 2])
         levels[logs.indices[span]] = np.ceil(logs.data[span] / _STEP)

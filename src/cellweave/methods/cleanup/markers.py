@@ -11,7 +11,7 @@ from sklearn.utils.extmath import randomized_svd
 from cellweave.data.columns import in_natural_order, sample_of_groups
 from cellweave.data.contrasts import contrast_groups
 from cellweave.data.count_checks import cell_totals
-from cellweave.data.gene_identity import gene_symbols, is_mitochondrial
+from cellweave.data.gene_identity import is_mitochondrial, symbols_of
 from cellweave.data.genes import counts_of, gene_names
 
 MARKERS_PER_CLUSTER = 20
@@ -47,7 +47,7 @@ def find_markers(
     def elsewhere(table: np.ndarray) -> np.ndarray:
         return abs(sizes @ table - sizes[:, None] * table) / (sizes.sum() - sizes[:, None])
 
-    symbols = gene_symbols(cells.var).groupby(level=0).first()[genes]
+    symbols = symbols_of(genes, cells.var)
     is_dull = symbols.str.fullmatch(_RIBOSOMAL, case=False).to_numpy(bool)
     is_dull = is_dull | genes.isin(cells.var_names[is_mitochondrial(cells.var)])
     folds = np.log2((levels + _FLOOR) / (elsewhere(levels) + _FLOOR))

@@ -7,7 +7,7 @@ import pandas as pd
 from scipy import sparse
 
 from cellweave.data.counts import Counts
-from cellweave.data.gene_identity import gene_symbols
+from cellweave.data.gene_identity import symbols_of
 from cellweave.data.genes import counts_of, gene_names
 from cellweave.data.large.streamed import blocks_of
 
@@ -39,5 +39,5 @@ def sum_counts(
         table[group] = (
             counts_of(sparse.csr_matrix(part), counts.var, genes).tocsr().toarray().round()
         )
-    symbols = gene_symbols(counts.var).groupby(level=0).first()[genes]
+    symbols = symbols_of(genes, counts.var)
     return Sums(table, symbols)

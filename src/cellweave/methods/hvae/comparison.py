@@ -6,7 +6,7 @@ import numpy as np
 from anndata import AnnData
 from scipy import sparse
 
-from cellweave.data.gene_identity import gene_symbols
+from cellweave.data.gene_identity import symbols_of
 from cellweave.data.genes import counts_of, log_normalised
 from cellweave.data.record import labels_of, record_of, selected_genes
 from cellweave.graph.maps import principal_components, sample_rows
@@ -50,7 +50,7 @@ def compare_with_pca(
     depths = cells.obs["qc_counts"].to_numpy()[sharing.sample]
     audited, labels = embedding[sharing.sample], all_labels[sharing.sample]
     pca = principal_components(log_normalised(sharing.counts, depths), seed)
-    symbols = gene_symbols(cells.var).groupby(level=0).first()[genes].to_numpy(str)
+    symbols = symbols_of(genes, cells.var).to_numpy(str)
     audit, names = Audit(sharing, pca, audited, seed), Names(sharing, symbols, batch_names, labels)
     verdict = judge(audit, names, pca, audited)
 

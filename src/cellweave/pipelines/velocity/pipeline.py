@@ -10,22 +10,7 @@ from cellweave.pipelines.wiring import RUN, namespaced, with_cell_table
 def create_pipeline() -> Pipeline:
     steps = [
         with_cell_table("splicing_counts"),
-        Node(
-            read_layers,
-            [
-                "annotated",
-                "smoothing_embedding",
-                "marker_panel",
-                "params:batch_key",
-                "params:label_key",
-                "params:preprocess",
-                "params:velocity",
-                *RUN,
-            ],
-            ["input", "dropped_cells"],
-            name="find_spliced_and_unspliced",
-            tags="prepare",
-        ),
+        finding_layers("params:velocity"),
         Node(
             nodes.smooth_counts,
             ["input", "params:velocity", "params:seed"],
@@ -56,3 +41,15 @@ def create_pipeline() -> Pipeline:
         ),
     ]
     return namespaced("velocity", steps)
+
+
+def finding_layers(options: str) -> Node:
+    """For training and for new cells alike, each with its own ``options``."""
+    keys = ["params:batch_key", "params:label_key", "params:preprocess"]
+    return Node(
+        read_layers,
+        ["annotated", "smoothing_embedding", "marker_panel", *keys, options, *RUN],
+        ["input", "dropped_cells"],
+        name="find_spliced_and_unspliced",
+        tags="prepare",
+    )

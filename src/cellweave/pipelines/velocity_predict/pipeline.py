@@ -2,7 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from cellweave.pipelines.velocity.reading import read_layers
+from cellweave.pipelines.velocity.pipeline import finding_layers
 from cellweave.pipelines.velocity_predict import nodes
 from cellweave.pipelines.wiring import RUN, namespaced, with_cell_table
 
@@ -10,22 +10,7 @@ from cellweave.pipelines.wiring import RUN, namespaced, with_cell_table
 def create_pipeline() -> Pipeline:
     steps = [
         with_cell_table("new_splicing_counts"),
-        Node(
-            read_layers,
-            [
-                "annotated",
-                "smoothing_embedding",
-                "marker_panel",
-                "params:batch_key",
-                "params:label_key",
-                "params:preprocess",
-                "params:velocity_predict",
-                *RUN,
-            ],
-            ["input", "dropped_cells"],
-            name="find_spliced_and_unspliced",
-            tags="prepare",
-        ),
+        finding_layers("params:velocity_predict"),
         Node(
             nodes.infer_velocity,
             ["input", "reference", "params:velocity_predict", *RUN],

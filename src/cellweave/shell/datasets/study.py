@@ -7,6 +7,7 @@ import h5py
 import pandas as pd
 from anndata import AnnData
 
+from cellweave.data.columns import UNKNOWN
 from cellweave.data.junctions.layers import EVENT
 from cellweave.data.record import RECORD, record_of
 from cellweave.io.gene_sets import read_gene_sets
@@ -93,7 +94,7 @@ class CleanedCellsDataset(StoredDataset[pd.DataFrame | None]):
         )
         if self.path != self._arrays:
             names = read_cluster_names(self.path).names
-            cells["cluster_name"] = cells["clusters"].map(names).fillna("unknown")
+            cells["cluster_name"] = cells["clusters"].map(names).fillna(UNKNOWN)
         return cells
 
 
