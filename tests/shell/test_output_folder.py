@@ -93,3 +93,12 @@ def test_a_run_cut_off_while_publishing_never_mixes_results(output, monkeypatch,
     with pytest.raises(InputError):
         write(output, plan("b"), "refused")
     assert contents(output) == dict.fromkeys(["preprocess", "hvae"], "new" if renames else "old")
+
+
+def test_what_a_killed_run_half_wrote_is_removed(output):
+    abandoned = [output / ".cellweave" / ".41.joined.cells.h5ad", output / ".41.index.html"]
+    for path in [*abandoned, output / ".41.notes"]:
+        path.write_text("half")
+    with locked(output):
+        assert not any(path.exists() for path in abandoned)
+    assert (output / ".41.notes").exists()

@@ -30,3 +30,9 @@ def replacing(path: Path) -> Iterator[Path]:
         temporary.replace(path)
     finally:
         temporary.unlink(missing_ok=True)
+
+
+def remove_abandoned(folder: Path, name: str = "*") -> None:
+    """Delete what killed writers of ``name`` left. No other may be writing in ``folder``."""
+    for path in folder.glob(f".[0-9]*.{name}"):
+        path.unlink()

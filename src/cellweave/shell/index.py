@@ -5,7 +5,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cellweave.io.atomic import replacing
+from cellweave.io.atomic import remove_abandoned, replacing
 from cellweave.shell.provenance import RUN_FILE, Provenance
 from cellweave.shell.summaries import own_summaries
 
@@ -31,6 +31,7 @@ def update_index(output: Path, outdated: Path) -> None:
     """``output`` must be locked. The results matter more, so a fault here only warns."""
     path, own = output / _INDEX, own_index(output)
     try:
+        remove_abandoned(output, _INDEX)
         if not own and (path.exists() or path.is_symlink()):
             return
         if page := _render(output, outdated):

@@ -11,7 +11,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 
 from cellweave.core.errors import InputError
-from cellweave.io.atomic import replacing
+from cellweave.io.atomic import remove_abandoned, replacing
 from cellweave.shell.index import update_index
 from cellweave.shell.provenance import OUTDATED, RUN_FILE, WORK, Provenance
 from cellweave.shell.report_links import add_links
@@ -30,6 +30,7 @@ def locked(output: Path) -> Iterator[None]:
     except OSError as error:
         raise InputError(f"The output folder {output} cannot be written: {error}") from None
     with lock:
+        remove_abandoned(output / WORK)
         _publish(output)  # completes what a killed run began
         yield
 
