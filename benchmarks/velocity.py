@@ -20,21 +20,34 @@ from cellweave.methods.velocity.steady_state import steady_state_velocity
 
 # The seeds differ from those that the defaults were chosen on.
 FIRST_SEED = 300
+_SMALL = {"n_cells": 500, "n_genes": 150}
 SIMULATIONS: dict[str, dict[str, Any]] = {
     "simulated": {},
-    "shallow": {"depth": 0.3},
-    "branching": {"n_branches": 3},
-    "mostly repressed": {"n_cells": 500, "n_genes": 100, "repressed_share": 0.8},
+    "shallow": _SMALL | {"depth": 0.15},
+    "branching": _SMALL | {"n_branches": 3},
+    "mostly repressed": _SMALL | {"repressed_share": 0.8},
+    "boosted": _SMALL | {"boosted_share": 0.4},
+    "cycle": _SMALL | {"is_cycle": True},
+    "uneven capture": _SMALL | {"capture_spread": 0.6},
+    "falling share": _SMALL | {"capture_trend": 1 / 3},
+    "rising share": _SMALL | {"capture_trend": 3},
 }
-PEER_SEEDS = {"pancreas": (0,), "simulated": cases.SEEDS}
+TISSUES = ["pancreas", "forebrain", "pancreas thinned", "forebrain thinned"]
+PEER_SEEDS = {"simulated": cases.SEEDS}
 
 Method = Callable[[ad.AnnData, int], tuple[ad.AnnData, np.ndarray, Result]]
 
 
 def load(case: str, seed: int) -> ad.AnnData:
-    if case == "pancreas":
-        return cases.load("pancreas_velocity", seed)
-    return simulate_velocity(**SIMULATIONS[case], seed=FIRST_SEED + seed)
+    if case in SIMULATIONS:
+        return simulate_velocity(**SIMULATIONS[case], seed=FIRST_SEED + seed)
+    adata, rng = cases.load(f"{case.split()[0]}_velocity", seed), np.random.default_rng(0)
+    if case.endswith("thinned"):
+        for name in ("spliced", "unspliced"):
+            adata.layers[name].data = rng.binomial(adata.layers[name].data, 0.25)
+            adata.layers[name].eliminate_zeros()
+    adata.uns["scoring"] = f"{case.split()[0]}_scoring"
+    return adata
 
 
 def cellweave(
@@ -62,7 +75,7 @@ def peer(adata: ad.AnnData, seed: int) -> tuple[ad.AnnData, np.ndarray, Result]:
 
 def direction(adata: ad.AnnData, cells: ad.AnnData, velocity: np.ndarray) -> Result:
     """CBDir on a fixed graph and fixed layouts, which no method sees."""
-    scoring = cases.load("pancreas_scoring", 0)
+    scoring = cases.load(adata.uns["scoring"], 0)
     neighbours = stored_neighbours(scoring.obsp["distances"])
     graph = VelocityGraph.of(velocity, cells.layers["Ms"], neighbours)
     known = adata.obs["label"].to_numpy(dtype=str), adata.uns["transitions"].tolist()
@@ -83,7 +96,7 @@ def accuracy(adata: ad.AnnData, cells: ad.AnnData, velocity: np.ndarray) -> Resu
 def scored(method: Method, case: str, seed: int) -> Result:
     adata = load(case, seed)
     cells, velocity, cost = method(adata, seed)
-    score = direction if case == "pancreas" else accuracy
+    score = direction if case in TISSUES else accuracy
     return {"genes": cells.n_vars, **score(adata, cells, velocity), **cost}
 
 
@@ -97,8 +110,8 @@ def main() -> None:
         "cellweave": cellweave,
         "flow_weight=0": partial(cellweave, flow_weight=0),
     }
-    for case in ["pancreas", *SIMULATIONS]:
-        rows = {("veloVI", seed): peer_result(case, seed) for seed in PEER_SEEDS.get(case, ())}
+    for case in [*TISSUES, *SIMULATIONS]:
+        rows = {("veloVI", seed): peer_result(case, seed) for seed in PEER_SEEDS.get(case, [0])}
         for name, method in methods.items():
             rows |= {(name, seed): scored(method, case, seed) for seed in cases.SEEDS}
         table = pd.DataFrame(rows).T
