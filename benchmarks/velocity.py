@@ -1,5 +1,6 @@
 """Velocity's direction and accuracy beside the peers': python -m benchmarks.velocity"""
 
+import sys
 import time
 from collections.abc import Callable
 from functools import partial
@@ -53,6 +54,13 @@ def load(case: str, seed: int) -> ad.AnnData:
 def cellweave(
     adata: ad.AnnData, seed: int, **options: Any
 ) -> tuple[ad.AnnData, np.ndarray, Result]:
+    if options.get("root"):
+        options["root"] = adata.uns["transitions"][0][0]
+    if options.get("time_key"):
+        steps = {adata.uns["transitions"][0][0]: 0}
+        for source, target in adata.uns["transitions"]:
+            steps[target] = steps[source] + 1
+        adata.obs["stage"] = adata.obs["label"].map(steps).astype(int)
     params = VelocityParams.parse(options)
     cells = prepare(adata, params, seed)[0]
     start = time.perf_counter()
@@ -79,10 +87,8 @@ def direction(adata: ad.AnnData, cells: ad.AnnData, velocity: np.ndarray) -> Res
     neighbours = stored_neighbours(scoring.obsp["distances"])
     graph = VelocityGraph.of(velocity, cells.layers["Ms"], neighbours)
     known = adata.obs["label"].to_numpy(dtype=str), adata.uns["transitions"].tolist()
-    return {
-        f"CBDir {name}": float(np.mean(graph.cbdir(scoring.obsm[key], *known)))
-        for name, key in [("UMAP", "X_umap"), ("PCA", "X_pca")]
-    }
+    umap, pca = (graph.cbdir(scoring.obsm[key], *known) for key in ("X_umap", "X_pca"))
+    return {"CBDir UMAP": np.mean(umap), "CBDir PCA": np.mean(pca), "lowest": min(umap)}
 
 
 def accuracy(adata: ad.AnnData, cells: ad.AnnData, velocity: np.ndarray) -> Result:
@@ -105,12 +111,13 @@ def peer_result(case: str, seed: int) -> Result:
 
 
 def main() -> None:
-    methods: dict[str, Method] = {
-        "steady state": steady_state,
-        "cellweave": cellweave,
-        "flow_weight=0": partial(cellweave, flow_weight=0),
+    guided = {
+        "root": partial(cellweave, root=True),
+        "time_key": partial(cellweave, time_key="stage"),
     }
-    for case in [*TISSUES, *SIMULATIONS]:
+    for case in sys.argv[1:] or [*TISSUES, *SIMULATIONS]:
+        methods: dict[str, Method] = {"steady state": steady_state, "cellweave": cellweave}
+        methods |= guided if case in TISSUES[:2] else {}
         rows = {("veloVI", seed): peer_result(case, seed) for seed in PEER_SEEDS.get(case, [0])}
         for name, method in methods.items():
             rows |= {(name, seed): scored(method, case, seed) for seed in cases.SEEDS}

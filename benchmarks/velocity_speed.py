@@ -76,9 +76,16 @@ def step(seed: int, **options: Any) -> tuple[float, float]:
 
 
 def memory() -> None:
-    adata = simulate_velocity(50_000, 1000, dynamic_share=1, seed=velocity.FIRST_SEED)
-    del adata.layers["true_velocity"]
-    print("50,000 x 1,000: {:.0f} s, {:.2f} GB".format(*command.run_afresh("velocity", adata)))
+    parts = []
+    for part in range(20):
+        adata = simulate_velocity(
+            25_000, 1000, depth=0.1, seed=velocity.FIRST_SEED, cells_seed=part
+        )
+        del adata.layers["true_velocity"]
+        parts.append(adata)
+    adata = ad.concat(parts, index_unique="-")
+    parts.clear()
+    print("500,000 x 1,000: {:.0f} s, {:.2f} GB".format(*command.run_afresh("velocity", adata)))
 
 
 def ratios() -> None:

@@ -27,6 +27,10 @@ velocity.permutation_scores:
   type: cellweave.shell.datasets.results.TableDataset
   filepath: ${globals:outputs.velocity}/velocity/permutation_scores.csv
   metadata: {kedro-viz: {layer: reports}}
+velocity.drivers:
+  type: cellweave.shell.datasets.results.OptionalTableDataset
+  filepath: ${globals:outputs.velocity}/velocity/drivers.csv
+  metadata: {kedro-viz: {layer: results}}
 velocity.metrics:
   type: cellweave.shell.datasets.results.MetricsDataset
   filepath: ${globals:outputs.velocity}/velocity/metrics.json

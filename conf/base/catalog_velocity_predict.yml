@@ -20,6 +20,10 @@ velocity_predict.permutation_scores:
   type: cellweave.shell.datasets.results.TableDataset
   filepath: ${globals:outputs.velocity-query}/velocity_predict/permutation_scores.csv
   metadata: {kedro-viz: {layer: reports}}
+velocity_predict.drivers:
+  type: cellweave.shell.datasets.results.OptionalTableDataset
+  filepath: ${globals:outputs.velocity-query}/velocity_predict/drivers.csv
+  metadata: {kedro-viz: {layer: results}}
 velocity_predict.metrics:
   type: cellweave.shell.datasets.results.MetricsDataset
   filepath: ${globals:outputs.velocity-query}/velocity_predict/metrics.json

@@ -13,6 +13,7 @@ velocity_predict:
   embedding: null
   basis: null
   transitions: null
+  fates: true
   n_samples: 50
   ignore_gene_case: false  # let CD3E match Cd3e
 

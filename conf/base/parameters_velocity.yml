@@ -6,7 +6,12 @@ velocity:
   embedding: null           # an obsm key to find neighbours in; X_hvae also looks in output
   basis: null               # the obsm key of the map; X_umap, X_tsne or a new UMAP if null
   transitions: null         # known ones, as in "Stem>Progenitor;Progenitor>Neuron"; uns["transitions"] if null
+  fates: true               # end states, fate probabilities and drivers, if CellRank is installed
   n_samples: 50             # posterior draws for each cell
+
+  # What you know of the direction
+  root: null                # the label of the cells that come first
+  time_key: null            # an obs column of stages or days
 
   # Moments and genes
   min_shared_counts: 20.0   # leave out genes with fewer counts in the cells that have both forms

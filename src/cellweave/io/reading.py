@@ -31,6 +31,9 @@ def read(
 ) -> AnnData:
     """Gene counts as the pipelines read them, from any of the formats in docs/formats.md."""
     adata = read_counts(Path(path), spliced=spliced)
+    if spliced:  # other tools take these layers next
+        for name, layer in adata.layers.items():
+            adata.layers[name] = layer.to_memory() if isinstance(layer, StreamedCounts) else layer
     if cell_table is None:
         return adata
     return join_cell_table(adata, read_cell_table(Path(cell_table)))

@@ -6,6 +6,7 @@ from scipy.stats import spearmanr
 
 from cellweave.data.record import RECORD
 from cellweave.graph.neighbours import find_neighbours
+from cellweave.methods.velocity.fates import ENDS, STARTS, find_fates
 from cellweave.methods.velocity.graph import VelocityGraph
 from cellweave.methods.velocity.params import VelocityParams
 from cellweave.methods.velocity.preparation import prepare
@@ -30,8 +31,8 @@ def analyse(train):
 
 
 def verdict_on(model, cells):
-    evidence = gather_evidence(model, cells, 0, "cpu")
-    return judge(evidence.scores, evidence.transitions)
+    evidence = gather_evidence(model, cells, 0)
+    return judge(evidence.scores, evidence.groups, evidence.transitions)
 
 
 @pytest.mark.parametrize(
@@ -83,9 +84,29 @@ def test_shuffled_cells_are_not_trusted(analyse):
     assert verdict_on(*analyse(adata, keep_genes)).grade == "bad"
 
 
+@pytest.mark.parametrize("null, grades", [("at rest", ["bad"]), ("within types", ["care", "bad"])])
+@pytest.mark.slow
+def test_nulls_made_from_the_pancreas_are_not_trusted(analyse, real_data, null, grades):
+    adata, rng = real_data("pancreas_velocity")[::2].copy(), np.random.default_rng(1)
+    spliced, unspliced = (adata.layers[name].toarray() for name in ("spliced", "unspliced"))
+    if null == "at rest":
+        both = spliced + unspliced
+        unspliced = rng.binomial(both, unspliced.sum(0) / both.sum(0).clip(1))
+        spliced = both - unspliced
+    else:
+        for rows in adata.obs.groupby("label", observed=True).indices.values():
+            unspliced[rows] = unspliced[rng.permutation(rows)]
+    adata.layers.update({"spliced": spliced, "unspliced": unspliced})
+    del adata.uns["transitions"]
+    assert verdict_on(*analyse(adata, max_steps=150)).grade in grades
+
+
 @pytest.mark.slow
 def test_the_pancreas_is_trusted_and_runs_forwards(analyse, real_data):
     model, cells = analyse(real_data("pancreas_velocity"))
+    states = find_fates(cells, cells.obs["label"].to_numpy(str), 0)[0]
+    assert {"Alpha", "Beta"} <= set(states[ENDS].categories)
+    assert states[STARTS].categories[0].startswith(("Ductal", "Ngn3 low"))
     assert verdict_on(model, cells).grade == "good"
     times = cells.obs.groupby("label", observed=True)["latent_time"].median()
     assert times[["Ductal", "Ngn3 high EP", "Beta"]].is_monotonic_increasing
@@ -93,13 +114,22 @@ def test_the_pancreas_is_trusted_and_runs_forwards(analyse, real_data):
 
 @pytest.mark.parametrize(
     "scores, outcome",
-    [([0.5, 0.4, np.nan], "good"), ([0.5, 0.4, -0.1], "care"), ([-0.5, -0.4, 0.1], "bad")],
+    [
+        ([0.5, 0.4, np.nan], "good"),
+        ([0.5, 0.4, -0.01], "good"),
+        ([0.5, 0.01, -0.01], "care"),
+        ([0.5, 0.4, -0.1], "care"),
+        ([-0.5, -0.4, 0.1], "bad"),
+    ],
 )
 def test_known_transitions_overrule_the_checks(scores, outcome):
     table = pd.DataFrame({"source": list("abc"), "target": "z", "map": scores, "space": scores})
     table["steady_state_space"] = 0.1
     passing = {name: check.passes_from for name, check in CHECKS.items()}
-    assert judge(passing, table).grade == outcome
+    groups = pd.DataFrame({"group": ["a"], "cells": [50], "support": ["supported"]})
+    verdict = judge(passing, groups, table)
+    assert verdict.grade == outcome
+    assert ("no direction in 'c → z'" in verdict.detail) == (scores[-1] == -0.01)
 
 
 @pytest.mark.parametrize(

@@ -62,7 +62,7 @@ def read_form(path: Path, *, spliced: bool) -> AnnData:
     """One matrix, with a fresh record of notes."""
     require_usable(path)
     if is_zarr(path):
-        return _with_fresh_record(read_zarr(path, may_stream=not spliced))
+        return _with_fresh_record(read_zarr(path, may_stream=True))
     if path.is_dir():
         matrices = _genome_matrices(path)
         return side_by_side({m.parent.name: read_mtx(m, spliced=False) for m in matrices})
@@ -74,7 +74,7 @@ def read_form(path: Path, *, spliced: bool) -> AnnData:
         raise InputError(f"{path} is compressed. Unpack it with gunzip, and give {FORMATS}.")
     kind = (_hdf5_format(path) or ".h5") if h5py.is_hdf5(path) else ending(path)
     if kind in (".h5ad", ".h5mu"):
-        return _with_fresh_record(read_h5ad(path, may_stream=not spliced))
+        return _with_fresh_record(read_h5ad(path, may_stream=True))
     if kind == ".loom":
         return read_loom(path, spliced=spliced)
     if kind in (".h5", ".hdf5"):

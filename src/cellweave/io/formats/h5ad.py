@@ -3,6 +3,7 @@
 import sys
 import warnings
 from pathlib import Path
+from typing import Any
 
 import anndata as ad
 import h5py
@@ -10,6 +11,7 @@ from anndata.io import read_elem, sparse_dataset, write_elem
 from scipy import sparse
 
 from cellweave.data.large.streamed import Matrix, StreamedCounts, blocks_of
+from cellweave.data.large.tables import is_on_disk
 from cellweave.data.record import CellRecord, assemble, record_of
 from cellweave.io.atomic import require_space
 from cellweave.io.formats.anndata_stores import read_store
@@ -42,12 +44,12 @@ def write_with_counts(adata: ad.AnnData, path: Path) -> None:
     append_counts(counts, path)
 
 
-def append_counts(counts: Matrix, path: Path) -> None:
+def append_counts(counts: Matrix, path: Path, key: str = "X") -> None:
     with h5py.File(path, "r+") as file:
         layout = {"indptr_dtype": "int64", "chunks": (2**16,)}
-        write_elem(file, "X", counts[:0], dataset_kwargs=layout)
+        write_elem(file, key, counts[:0], dataset_kwargs=layout)
         for block in blocks_of(counts):
-            sparse_dataset(file["X"]).append(block)
+            sparse_dataset(file[key]).append(block)
 
 
 def write_h5ad(
@@ -57,6 +59,10 @@ def write_h5ad(
 
     ``spare_bytes`` is for what the caller will add to the file.
     """
+    layers = {f"layers/{name}": values for name, values in adata.layers.items() if name}
+    if any(is_on_disk(v) or isinstance(v, StreamedCounts) for v in layers.values()):
+        _write_piecewise(adata, {"X": adata.X} | layers, path)
+        return
     if isinstance(adata.X, StreamedCounts):
         adata = _frame(adata, record_of(adata) | {"input_rows": adata.X.rows})
     require_space(path, sys.getsizeof(adata) + _OVERHEAD_BYTES + spare_bytes)
@@ -67,6 +73,21 @@ def write_h5ad(
     if is_packed:
         with h5py.File(path, "r+") as file:
             write_elem(file, "X", adata.X, dataset_kwargs=_PACKED)
+
+
+def _write_piecewise(adata: ad.AnnData, matrices: dict[str, Any], path: Path) -> None:
+    sizes = (8 * m.nnz if hasattr(m, "nnz") else m.nbytes for m in matrices.values())
+    write_h5ad(_frame(adata, record_of(adata)), path, sum(sizes))
+    for key, matrix in matrices.items():
+        if hasattr(matrix, "nnz"):
+            append_counts(matrix, path, key)
+            continue
+        with h5py.File(path, "r+") as file:
+            if is_on_disk(matrix):
+                file.copy(matrix, key)
+                file[key].attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+            else:
+                write_elem(file, key, matrix)
 
 
 def _frame(adata: ad.AnnData, record: CellRecord) -> ad.AnnData:

@@ -1,5 +1,7 @@
 """Stream plots and phase portraits."""
 
+from itertools import pairwise
+
 import numpy as np
 from matplotlib.figure import Figure
 from plotly import graph_objects as go
@@ -8,6 +10,8 @@ from cellweave.graph.neighbours import find_neighbours
 from cellweave.report.figures import INK, maps_by_group, panels, plain, with_names
 
 _GRID = 60
+_VOTERS = 15
+_FADED = 0.25
 
 
 def streamlines(points: np.ndarray, arrows: np.ndarray) -> list[np.ndarray]:
@@ -27,22 +31,48 @@ def streamlines(points: np.ndarray, arrows: np.ndarray) -> list[np.ndarray]:
     return [low + line * size for line in lines.get_segments()]
 
 
+def by_support(
+    lines: list[np.ndarray], points: np.ndarray, is_supported: np.ndarray
+) -> dict[bool, list[np.ndarray]]:
+    """The lines, cut where they pass between cells with and without support."""
+    pieces: dict[bool, list[np.ndarray]] = {False: [], True: []}
+    if lines:
+        near = find_neighbours(points, _VOTERS, np.vstack(lines).astype(points.dtype))
+        votes = is_supported[near.indices].mean(1) > 0.5
+        for line, own in zip(
+            lines, np.split(votes, np.cumsum(list(map(len, lines)))), strict=False
+        ):
+            cuts = [0, *np.flatnonzero(np.diff(own)) + 1, len(line)]
+            for start, end in pairwise(cuts):
+                pieces[bool(own[start])].append(line[start : end + 1])
+    return {key: [piece for piece in found if len(piece) > 1] for key, found in pieces.items()}
+
+
 def stream_plot(
-    points: np.ndarray, lines: list[np.ndarray], groups: np.ndarray, known: np.ndarray, title: str
+    points: np.ndarray,
+    lines: dict[bool, list[np.ndarray]],
+    groups: np.ndarray,
+    known: np.ndarray,
+    title: str,
 ) -> go.Figure:
     figure = maps_by_group({title: points}, groups, "Label", known)
     figure.update_traces(marker={"size": 7, "opacity": 0.3}).update_layout(height=700)
-    if not lines:
-        return with_names(figure)
+    for is_supported, own in lines.items():
+        if own:
+            _draw_lines(figure, own, 1 if is_supported else _FADED)
+    return with_names(figure)
+
+
+def _draw_lines(figure: go.Figure, lines: list[np.ndarray], opacity: float) -> None:
     gap = np.full((1, 2), np.nan)
-    quiet = {"showlegend": False, "hoverinfo": "skip"}
+    quiet = {"showlegend": False, "hoverinfo": "skip", "opacity": opacity}
     x, y = np.vstack([part for line in lines for part in (line, gap)]).astype(np.float32).T
     figure.add_scatter(x=x, y=y, mode="lines", line={"color": INK, "width": 1}, **quiet)
     # Plotly turns each head away from the point before it, which is itself not drawn.
     x, y = np.vstack([line[(len(line) - 1) // 2 :][:2] for line in lines]).astype(np.float32).T
     heads = {"symbol": "arrow", "angleref": "previous", "size": [0, 10] * len(lines), "color": INK}
     marker = heads | {"opacity": 1, "line_width": 0}
-    return with_names(figure.add_scatter(x=x, y=y, mode="markers", marker=marker, **quiet))
+    figure.add_scatter(x=x, y=y, mode="markers", marker=marker, **quiet)
 
 
 def phase_portraits(

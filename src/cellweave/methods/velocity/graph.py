@@ -10,11 +10,14 @@ from scipy.sparse.csgraph import connected_components, laplacian
 from scipy.sparse.linalg import cg
 from scipy.special import softmax
 
+from cellweave.data.large.tables import Table, is_on_disk
 from cellweave.graph.neighbours import Neighbours
+from cellweave.methods.velocity.moment_table import dense
 from cellweave.training.minibatches import chunks
 
-_SHARPNESS = 10
+SHARPNESS = 10
 _CHUNK_VALUES = 2**18
+_READ_CELLS = 10_000
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -29,15 +32,21 @@ class VelocityGraph:
     cosines: np.ndarray
 
     @classmethod
-    def of(cls, velocity: np.ndarray, spliced: np.ndarray, neighbours: Neighbours) -> Self:
+    def of(cls, velocity: Table, spliced: Table, neighbours: Neighbours) -> Self:
         cosines = np.empty(neighbours.indices.shape, np.float32)
-        means = spliced.mean(1)
+        if is_on_disk(spliced):
+            # Neighbours lie anywhere in the file. Half the precision is plenty for a step.
+            held = np.empty(spliced.shape, np.float16)
+            for start in range(0, len(held), _READ_CELLS):
+                held[start : start + _READ_CELLS] = spliced[start : start + _READ_CELLS]
+            spliced = held
+        means = spliced.mean(1, dtype=np.float32)
         for rows in _chunks(neighbours, spliced.shape[1]):
             near = neighbours.indices[rows]
-            steps = spliced[near]
+            steps, arrows = dense(spliced[near]), velocity[rows[0] : rows[-1] + 1]
             steps -= (spliced[rows] - means[rows, None])[:, None]
             steps -= means[near, None]
-            heading = unit(velocity[rows] - velocity[rows].mean(1, keepdims=True))
+            heading = unit(arrows - arrows.mean(1, keepdims=True))
             sizes = np.sqrt(np.einsum("cng,cng->cn", steps, steps))
             cosines[rows] = (steps @ heading[..., None])[..., 0] / np.maximum(sizes, 1e-20)
         return cls(neighbours, cosines.clip(-1, 1))
@@ -45,7 +54,7 @@ class VelocityGraph:
     @cached_property
     def _preference(self) -> np.ndarray:
         """The chance of moving to each neighbour, less an even chance, which points to crowds."""
-        return softmax(_SHARPNESS * self.cosines, axis=1) - 1 / self.cosines.shape[1]
+        return softmax(SHARPNESS * self.cosines, axis=1) - 1 / self.cosines.shape[1]
 
     def arrows(self, layout: np.ndarray) -> np.ndarray:
         """Each cell's expected unit step in ``layout``."""
@@ -54,10 +63,6 @@ class VelocityGraph:
             for rows in _chunks(self.neighbours, layout.shape[1])
         ]
         return np.concatenate(parts).astype(np.float32)
-
-    def change(self, values: np.ndarray) -> np.ndarray:
-        """How each column of ``values`` changes along each cell's arrow."""
-        return self.neighbours.matrix(self._preference) @ values
 
     def time(self) -> np.ndarray:
         """From 0 to 1: the times whose differences best match the progress along each edge.

@@ -10,13 +10,17 @@ from scipy import sparse
 from cellweave.core.errors import InputError, listing
 from cellweave.core.limits import require_memory
 from cellweave.data.count_checks import invalid_values, signs_of_transformation
-from cellweave.data.counts import as_csr
+from cellweave.data.counts import as_csr, as_matrix
 from cellweave.data.genes import counts_of, gene_names
+from cellweave.data.large.streamed import Matrix
+from cellweave.data.large.tables import is_on_disk
 from cellweave.methods.velocity.params import LayerParams
 
 COUNTS = ("spliced", "unspliced")
 MOMENTS = ("Ms", "Mu")
 MIN_CELLS = 30
+# In obsm: where the cells' neighbours were found.
+SPACE = "X_smoothing"
 # kb-python calls them mature and nascent.
 _ALIASES = {"spliced": ("spliced", "mature"), "unspliced": ("unspliced", "nascent")}
 
@@ -60,10 +64,10 @@ def find_layers(
     return names
 
 
-def read_layer(adata: AnnData, name: str, var: pd.DataFrame | None = None) -> sparse.csr_matrix:
+def read_layer(adata: AnnData, name: str, var: pd.DataFrame | None = None) -> Matrix:
     """Float32 values for each distinct gene, as ``var`` or else ``adata`` names them."""
     var = adata.var if var is None else var
-    return counts_of(as_csr(values_of(adata, name)), var, gene_names(var).dropna())
+    return counts_of(as_matrix(values_of(adata, name)), var, gene_names(var).dropna())
 
 
 def values_of(adata: AnnData, name: str) -> Any:
@@ -80,7 +84,7 @@ def adds_ambiguous(adata: AnnData, name: str) -> bool:
 def moments_of(adata: AnnData, name: str) -> Any:
     """Dense or tidy CSR: SciPy's ``min`` and ``max`` would tidy the user's own matrix."""
     values = values_of(adata, name)
-    return as_csr(values) if sparse.issparse(values) else values
+    return as_csr(values) if sparse.issparse(values) or hasattr(values, "to_memory") else values
 
 
 def require_tables(n_tables: int, n_cells: int, n_genes: int) -> None:
@@ -90,7 +94,7 @@ def require_tables(n_tables: int, n_cells: int, n_genes: int) -> None:
 
 
 def _problem(adata: AnnData, name: str, *, is_counts: bool) -> str | None:
-    matrix = as_csr(values_of(adata, name))
+    matrix = as_matrix(values_of(adata, name))
     problem = invalid_values(matrix, adata.obs_names, adata.var_names)
     # scVelo normalises its layers in place, and they are normalised here in any case.
     return problem or (signs_of_transformation(matrix, may_be_scaled=True) if is_counts else None)
@@ -99,7 +103,8 @@ def _problem(adata: AnnData, name: str, *, is_counts: bool) -> str | None:
 def check_moments(adata: AnnData, *names: str) -> None:
     for name in names:
         _require(adata, name)
-        values = moments_of(adata, name)
+        if is_on_disk(values := moments_of(adata, name)):  # then cellweave made it
+            continue
         if 0 in adata.shape or not np.isfinite([values.min(), values.max()]).all():
             raise InputError(f"The layer {name!r} is empty, or holds NaN or infinite values.")
         if not values.max() > 0:

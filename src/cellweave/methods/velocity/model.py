@@ -17,10 +17,12 @@ from cellweave.data.counts import Counts
 from cellweave.data.gene_identity import aliases, is_numbering
 from cellweave.data.gene_matching import align_genes
 from cellweave.data.genes import require_unique
+from cellweave.data.record import record_of
 from cellweave.graph.maps import sample_rows
 from cellweave.methods.velocity import posterior
 from cellweave.methods.velocity.fitting import fit_velovi
-from cellweave.methods.velocity.flow import rough_flow
+from cellweave.methods.velocity.flow import extended_flow, rough_flow
+from cellweave.methods.velocity.guidance import hints_of
 from cellweave.methods.velocity.layers import MOMENTS, check_moments, moments_of
 from cellweave.methods.velocity.module import STATES, VELOVIModule
 from cellweave.methods.velocity.moment_table import MomentTable, dense
@@ -118,12 +120,20 @@ class VELOVI(VariationalModel[VELOVIParams, VELOVIRecord]):
 
     @staticmethod
     def setup_anndata(
-        adata: AnnData, spliced_layer: str = MOMENTS[0], unspliced_layer: str = MOMENTS[1]
+        adata: AnnData,
+        spliced_layer: str = MOMENTS[0],
+        unspliced_layer: str = MOMENTS[1],
+        labels_key: str | None = None,
     ) -> None:
-        """Check ``adata``, and note in its ``uns`` where the moments are, in whatever units."""
+        """Check ``adata``, and note in its ``uns`` where the moments are, in whatever units.
+
+        ``labels_key`` is the column that the option ``root`` refers to; ``label`` if not given.
+        """
         check_moments(adata, spliced_layer, unspliced_layer)
         require_unique(adata.var_names, "genes")
         adata.uns[VELOVI._SETUP] = {"spliced": spliced_layer, "unspliced": unspliced_layer}
+        if labels_key is not None:
+            adata.uns[VELOVI._SETUP]["labels"] = labels_key
 
     @sharing_cores(cpu_count())
     def train(self, *peers: Any, **options: Any) -> None:
@@ -133,17 +143,21 @@ class VELOVI(VariationalModel[VELOVIParams, VELOVIRecord]):
         """
         device, split, options = training_arguments(PEER_ORDER, peers, options)
         self._set_training_options(TrainingParams, under_our_names(options))
-        table, target = self._table(None), choose_device(device)
+        cells, table, target = self._chosen(None), self._table(None), choose_device(device)
         params, seed = self.params, self.record["seed"]
         is_new = not self.is_trained
         if is_new:
             self._set_units(table)
-        sample = table[sample_rows(len(table), seed, _SAMPLED_CELLS)].cpu()
-        slope = fit_steady_state(sample[:, 1].numpy(), sample[:, 0].numpy()).slope
+        rows = sample_rows(len(table), seed, _SAMPLED_CELLS)
+        sample = table[rows].cpu()
+        unspliced, spliced = sample.numpy().swapaxes(0, 1)
         if is_new:
-            start = torch.from_numpy(slope).float() if params.gamma_init_data else None
-            self.module.start_from_data(sample, start)
-        flow = rough_flow(table, sample.numpy(), slope, seed) if params.flow_weight else None
+            slope = torch.from_numpy(fit_steady_state(spliced, unspliced).slope).float()
+            self.module.start_from_data(sample, slope if params.gamma_init_data else None)
+        label_key = cells.uns.get(self._SETUP, {}).get("labels")
+        flow, hints = None, hints_of(cells.obs, label_key, params, rows, spliced)
+        if params.flow_weight:
+            flow = extended_flow(rough_flow(spliced, unspliced, hints, seed), spliced, table)
         self._fit_on(target, len(table), lambda: fit_velovi(table, flow, params, seed, split))
 
     def get_latent_representation(
@@ -315,7 +329,7 @@ class VELOVI(VariationalModel[VELOVIParams, VELOVIRecord]):
         """Cells with the moments ``Ms`` and ``Mu``, set up for a trained model's methods."""
         adata = AnnData(obs=cells.obs, var=cells.var, uns=dict(cells.uns))
         adata.layers.update({name: cells.layers[name] for name in MOMENTS if name in cells.layers})
-        cls.setup_anndata(adata)
+        cls.setup_anndata(adata, labels_key=record_of(cells).get("label_key"))
         return adata
 
     def _new_module(self) -> VELOVIModule:

@@ -11,9 +11,22 @@ from torch import Tensor
 
 from cellweave.methods.velocity.module import VELOVIModule
 
+_RUN_ROWS = 4096
+
 
 def dense(values: Any) -> np.ndarray:
     return np.asarray(values.toarray() if sparse.issparse(values) else values, np.float32)
+
+
+def rows_of(table: Any, rows: np.ndarray) -> np.ndarray:
+    """A table on disk is read in runs of rows, which is far quicker than a row at a time."""
+    if isinstance(table, np.ndarray) or hasattr(table, "nnz"):
+        return dense(table[rows])
+    found, runs = np.empty((len(rows), table.shape[1]), np.float32), rows // _RUN_ROWS
+    for run in np.unique(runs):
+        wanted = rows[runs == run]
+        found[runs == run] = table[wanted.min() : wanted.max() + 1][wanted - wanted.min()]
+    return found
 
 
 @dataclass(frozen=True)
@@ -29,7 +42,7 @@ class MomentTable:
         return self.spliced.shape[0]
 
     def unscaled(self, rows: np.ndarray) -> np.ndarray:
-        both = np.stack([dense(self.unspliced[rows]), dense(self.spliced[rows])], 1)
+        both = np.stack([rows_of(self.unspliced, rows), rows_of(self.spliced, rows)], 1)
         in_order = np.array_equal(self.columns, np.arange(both.shape[-1]))
         return both if in_order else both.take(self.columns, -1)
 

@@ -1,5 +1,6 @@
 """Counts, normalised by cell and averaged over each cell's neighbours."""
 
+from collections.abc import Iterable
 from typing import NamedTuple
 
 import numpy as np
@@ -8,8 +9,11 @@ from sklearn.utils.sparsefuncs import inplace_row_scale
 
 from cellweave.data.count_checks import cell_totals
 from cellweave.data.dispersions import seurat_dispersions
+from cellweave.data.large.streamed import Matrix
 from cellweave.graph.maps import principal_components
 from cellweave.graph.neighbours import Neighbours
+
+_CHUNK_CELLS = 10_000
 
 
 class Scale(NamedTuple):
@@ -26,10 +30,13 @@ class Scale(NamedTuple):
         return ((values - self.low) / np.where(self.span > 0, self.span, 1)).astype(np.float32)
 
 
-def shared_counts(spliced: sparse.csr_matrix, unspliced: sparse.csr_matrix) -> np.ndarray:
+def shared_counts(spliced: Matrix, unspliced: Matrix) -> np.ndarray:
     """Each gene's counts in the cells that have both forms of it."""
-    pairs = (spliced, unspliced), (unspliced, spliced)
-    return np.sum([cell_totals(one.multiply(other > 0).T) for one, other in pairs], axis=0)
+    totals = np.zeros(spliced.shape[1])
+    for start in range(0, spliced.shape[0], _CHUNK_CELLS):
+        pair = spliced[start : start + _CHUNK_CELLS], unspliced[start : start + _CHUNK_CELLS]
+        totals += sum(cell_totals(one.multiply(other > 0).T) for one, other in (pair, pair[::-1]))
+    return totals
 
 
 def normalised(counts: sparse.csr_matrix, totals: np.ndarray, depth: float) -> sparse.csr_matrix:
@@ -47,8 +54,17 @@ def most_variable(spliced: sparse.csr_matrix, n: int | None) -> np.ndarray:
     return np.sort(np.argsort(-scores, kind="stable")[:n])
 
 
-def expression_space(spliced: sparse.csr_matrix, n_pcs: int, seed: int) -> np.ndarray:
-    return principal_components(spliced.log1p(), seed, n_pcs).astype(np.float32)
+def expression_space(
+    sample: sparse.csr_matrix, blocks: Iterable[sparse.csr_matrix] | None, n_pcs: int, seed: int
+) -> np.ndarray:
+    """The principal components of a ``sample``; or of all cells' ``blocks``, on its axes."""
+    logs = sample.log1p()
+    components = principal_components(logs, seed, n_pcs).astype(np.float32)
+    if blocks is None:
+        return components
+    axes = logs.T @ components / np.square(components).sum(0).clip(1e-12)
+    centre = (logs @ axes).mean(0)
+    return np.concatenate([block.log1p() @ axes - centre for block in blocks]).astype(np.float32)
 
 
 def averaging(neighbours: Neighbours) -> sparse.csr_matrix:

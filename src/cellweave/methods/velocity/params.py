@@ -29,6 +29,7 @@ class LayerParams(Options):
 
 
 class ResultParams(Options):
+    fates: bool = True
     n_samples: int = Field(default=50, ge=2, le=10_000)
     basis: str | None = None
     transitions: Annotated[list[list[str]] | None, BeforeValidator(_pairs)] = None
@@ -62,6 +63,9 @@ class TrainingParams(Options):
 
 
 class VELOVIParams(TrainingParams):
+    # A label may be a number.
+    root: Annotated[str | None, BeforeValidator(lambda v: v if v is None else str(v))] = None
+    time_key: str | None = None
     formulation: Literal["cellweave", "published"] = "cellweave"
     n_hidden: int = Field(default=64, ge=2, le=8192)
     n_latent: int = Field(default=10, ge=1, le=512)
@@ -71,6 +75,10 @@ class VELOVIParams(TrainingParams):
     linear_decoder: bool = False
     time_dep_transcription_rate: bool = False
     t_max: float = Field(default=20.0, gt=0, le=1000)
+
+    @property
+    def is_guided(self) -> bool:
+        return self.root is not None or self.time_key is not None
 
     @property
     def is_published(self) -> bool:

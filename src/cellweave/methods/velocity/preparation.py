@@ -10,6 +10,8 @@ from scipy import sparse
 from cellweave.core.errors import InputError, listing
 from cellweave.data.counts import Counts
 from cellweave.data.gene_matching import align_genes
+from cellweave.data.large.tables import Table, are_too_large, is_on_disk, new_table
+from cellweave.graph.maps import sample_rows
 from cellweave.graph.neighbours import Neighbours, find_neighbours
 from cellweave.methods.velocity import moments
 from cellweave.methods.velocity.gene_filter import GeneFilter
@@ -29,12 +31,23 @@ RECIPE = "cellweave_moments"
 _LEAST_SLOPE = 0.01
 # Ms and Mu, and one of them again while its parts are joined.
 _TABLES = 3
+# Variable genes and principal components come from this many.
+_SAMPLED_CELLS = 30_000
+_CHUNK_CELLS = 10_000
 
 
 def prepare(
-    adata: AnnData, params: PreparationParams, seed: int, *, check: bool = True
+    adata: AnnData,
+    params: PreparationParams,
+    seed: int,
+    *,
+    check: bool = True,
+    may_spill: bool = False,
 ) -> tuple[AnnData, pd.DataFrame]:
-    """The cells with their fitted genes, and a table of the other genes with a reason for each."""
+    """The cells with their fitted genes, and a table of the other genes with a reason for each.
+
+    With ``may_spill``, large moments lie on disk.
+    """
     layers = GeneLayers(adata, find_layers(adata, params, check=check))
     passing = GeneFilter(layers.genes)
     if layers.counts:
@@ -42,14 +55,14 @@ def prepare(
         passing.keep(enough, f"fewer than {params.min_shared_counts:g} shared counts")
     depths = layers.depths()
     depth = depths.sum()
-    variable = moments.most_variable(layers.values(0, passing.left, depth), params.n_top_genes)
+    variable = moments.most_variable(_sample(layers, passing.left, depth, seed), params.n_top_genes)
     passing.keep(np.isin(np.arange(len(passing.left)), variable), "not variable enough")
-    require_tables(_TABLES, adata.n_obs, len(passing.left))
-    space = _space(adata, params, layers.values(0, passing.left, depth), params.n_pcs, seed)
+    on_disk = _must_spill(adata.n_obs, len(passing.left), may_spill=may_spill)
+    space = _space(adata, params, layers, passing.left, depth, params.n_pcs, seed)
     neighbours = _neighbours(space, params.n_neighbors)
 
     tables: list[pd.DataFrame] = []
-    kept: tuple[list[np.ndarray], ...] = [], []
+    kept: tuple[list[Table], ...] = [], []
     for pair in layers.in_gene_chunks(passing.left, depth, neighbours):
         scales = [Scale.of(part) for part in pair]
         pair = [scale.apply(part) for scale, part in zip(scales, pair, strict=True)]
@@ -60,7 +73,7 @@ def prepare(
         columns = dict(zip(SCALES, (*scales[0], *scales[1]), strict=True))
         tables.append(pd.DataFrame(columns | {"fits": fits}))
         for parts, part in zip(kept, pair, strict=True):
-            parts.append(part[:, fits])
+            parts.append(_stored(part[:, fits], on_disk=on_disk))
     table = pd.concat(tables).set_axis(layers.genes[passing.left])
     fits = table.pop("fits").to_numpy()
     passing.keep(fits, "unspliced does not follow spliced")
@@ -94,6 +107,7 @@ def prepare_like(
     *,
     check: bool = True,
     ignore_case: bool = False,
+    may_spill: bool = False,
     aliases: dict[str, list[str]] | None = None,
 ) -> AnnData:
     """New cells on a model's scale, with those of its ``genes`` that they have."""
@@ -106,7 +120,7 @@ def prepare_like(
     depths = pd.DataFrame(recipe["depths"]).set_index("gene")
     nothing = Counts(sparse.csr_matrix((0, adata.n_vars)), adata.var, "")
     found = align_genes(nothing, genes, aliases, ignore_case=ignore_case, besides=depths.index)
-    require_tables(_TABLES, adata.n_obs, len(genes) - len(found.missing))
+    on_disk = _must_spill(adata.n_obs, len(genes) - len(found.missing), may_spill=may_spill)
     layers = GeneLayers(adata, names, var := adata.var.set_axis(found.names))
     if layers.is_scaled and not recipe["is_scaled"]:
         layers = GeneLayers(adata, find_layers(adata, params, afresh=True), var)
@@ -118,35 +132,68 @@ def prepare_like(
             "spliced_layer=spliced."
         )
     depth = depths.reindex(layers.genes).sum()
-    spliced = layers.values(0, np.arange(len(layers.genes)), depth)
-    spliced = spliced[:, moments.most_variable(spliced, recipe["n_top_genes"])]
-    space = _space(adata, params, spliced, recipe["n_pcs"], seed)
+    sample = _sample(layers, np.arange(len(layers.genes)), depth, seed)
+    variable = moments.most_variable(sample, recipe["n_top_genes"])
+    space = _space(adata, params, layers, variable, depth, recipe["n_pcs"], seed)
     neighbours = _neighbours(space, recipe["n_neighbors"])
 
     table = pd.DataFrame(recipe["scales"], genes).drop(found.missing)
     columns = layers.genes.get_indexer(table.index)
-    pairs = layers.in_gene_chunks(columns, depth, neighbours)
-    scaled = [
-        Scale(*table[[f"{layer}_low", f"{layer}_span"]].to_numpy(np.float32).T).apply(
-            np.hstack(parts)
-        )
-        for layer, parts in zip(MOMENTS, zip(*pairs, strict=True), strict=True)
-    ]
+    kept: tuple[list[Table], ...] = [], []
+    done = 0
+    for pair in layers.in_gene_chunks(columns, depth, neighbours):
+        scales, done = table[done : done + pair[0].shape[1]], done + pair[0].shape[1]
+        for layer, parts, part in zip(MOMENTS, kept, pair, strict=True):
+            scale = Scale(*scales[[f"{layer}_low", f"{layer}_span"]].to_numpy(np.float32).T)
+            parts.append(_stored(scale.apply(part), on_disk=on_disk))
+    scaled = [_joined(parts) for parts in kept]
     return layers.assemble(columns, table, scaled, space, neighbours, found.note)
 
 
-def _joined(parts: list[np.ndarray]) -> np.ndarray:
+def _must_spill(n_cells: int, n_genes: int, *, may_spill: bool) -> bool:
+    if may_spill and are_too_large(_TABLES, n_cells, n_genes):
+        return True
+    require_tables(_TABLES, n_cells, n_genes)
+    return False
+
+
+def _stored(values: np.ndarray, *, on_disk: bool) -> Table:
+    table = new_table(*values.shape, on_disk=on_disk)
+    table[:] = values
+    return table
+
+
+def _joined(parts: list[Table]) -> Table:
     """Empties ``parts``, so that only one layer at a time is held twice."""
-    whole = np.hstack(parts)
+    n_genes = sum(part.shape[1] for part in parts)
+    whole = new_table(len(parts[0]), n_genes, on_disk=is_on_disk(parts[0]))
+    for start in range(0, len(whole), _CHUNK_CELLS):
+        rows = slice(start, start + _CHUNK_CELLS)
+        whole[rows] = np.hstack([part[rows] for part in parts])
     parts.clear()
     return whole
 
 
+def _sample(
+    layers: GeneLayers, columns: np.ndarray, depth: pd.Series, seed: int
+) -> sparse.csr_matrix:
+    rows = sample_rows(layers.n_cells, seed, _SAMPLED_CELLS)
+    return sparse.vstack(list(layers.values(0, rows, columns, depth)), "csr")
+
+
 def _space(
-    adata: AnnData, params: LayerParams, spliced: sparse.csr_matrix, n_pcs: int, seed: int
+    adata: AnnData,
+    params: LayerParams,
+    layers: GeneLayers,
+    columns: np.ndarray,
+    depth: pd.Series,
+    n_pcs: int,
+    seed: int,
 ) -> np.ndarray:
     if params.embedding is None:
-        return moments.expression_space(spliced, n_pcs, seed)
+        blocks = layers.values(0, np.arange(adata.n_obs), columns, depth)
+        others = blocks if adata.n_obs > _SAMPLED_CELLS else None
+        return moments.expression_space(_sample(layers, columns, depth, seed), others, n_pcs, seed)
     if params.embedding not in adata.obsm:
         raise InputError(
             f"The cells have no embedding {params.embedding!r}. Their obsm holds "

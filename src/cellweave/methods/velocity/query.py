@@ -14,6 +14,7 @@ from torch import Tensor
 
 from cellweave.core.errors import InputError, listing
 from cellweave.core.limits import require_memory
+from cellweave.data.large import tables
 from cellweave.methods.velocity import posterior
 from cellweave.methods.velocity.layers import require_tables
 from cellweave.methods.velocity.module import STATES
@@ -29,8 +30,8 @@ _WAITING_CHUNKS = 100
 
 
 class Summary(NamedTuple):
-    velocity: np.ndarray
-    time: np.ndarray
+    velocity: tables.Table
+    time: tables.Table
     uncertainty: pd.DataFrame
 
 
@@ -120,8 +121,9 @@ class Query:
         return pd.DataFrame(posterior.directional_statistics(cosines), self.cells), cosines
 
     def summary(self) -> Summary:
-        require_tables(2, len(self.cells), len(self.genes))
-        velocity, time = (np.empty((len(self.cells), len(self.genes)), np.float32) for _ in "vt")
+        shape, on_disk = (len(self.cells), len(self.genes)), tables.is_on_disk(self.table.spliced)
+        require_tables(0 if on_disk else 2, *shape)
+        velocity, time = (tables.new_table(*shape, on_disk=on_disk) for _ in "vt")
         spreads, waiting = [], []
 
         def store(draws: Draws) -> None:

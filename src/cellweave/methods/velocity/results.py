@@ -14,8 +14,8 @@ from cellweave.graph.maps import (
     umap_map,
 )
 from cellweave.graph.neighbours import find_neighbours
-from cellweave.methods.velocity.gene_layers import SPACE
 from cellweave.methods.velocity.graph import VelocityGraph, stored_neighbours
+from cellweave.methods.velocity.layers import SPACE
 from cellweave.methods.velocity.model import VELOVI
 from cellweave.methods.velocity.moment_table import dense
 from cellweave.methods.velocity.params import ResultParams
@@ -23,6 +23,7 @@ from cellweave.methods.velocity.params import ResultParams
 EMBEDDING = "X_velovi"
 _USUAL_MAPS = ("X_umap", "X_tsne")
 _MAPPED_CELLS = 10_000
+_LIKELIHOOD_CELLS = 2000
 
 
 def map_key(cells: AnnData, basis: str | None) -> str | None:
@@ -67,6 +68,9 @@ def annotated(model: VELOVI, cells: AnnData, params: ResultParams, seed: int) ->
     # scVelo would draw an earlier fit's offsets and ratios together with these rates.
     earlier = result.var.filter(regex=r"^(fit|velocity)_").columns
     rates = model.get_kinetics().loc[cells.var_names].add_prefix("fit_")
+    sample = sample_rows(cells.n_obs, seed, _LIKELIHOOD_CELLS)
+    # As scVelo's, it is the geometric mean over cells, for one layer.
+    rates["fit_likelihood"] = np.exp(model.get_gene_likelihood(cells, sample).mean(0) / 2)
     result.var = result.var.rename(columns=free_names(earlier, result.var)).assign(
         **rates.rename(columns={"fit_switch_time": "fit_t_"}), fit_scaling=1.0, velocity_genes=True
     )

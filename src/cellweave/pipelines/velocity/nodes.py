@@ -1,19 +1,20 @@
 """The nodes of ``velocity``. They import torch and scikit-learn only once they run."""
 
-import logging
 from typing import Any
 
 import pandas as pd
 from anndata import AnnData
 
 import cellweave
+from cellweave.data.large.tables import is_on_disk
 from cellweave.io.checkpoint import Checkpoint
 from cellweave.methods.velocity.layers import require_tables
 from cellweave.methods.velocity.params import VelocityParams
 from cellweave.pipelines.velocity.reading import as_read
 from cellweave.report.page import render_page, training_section
 
-logger = logging.getLogger(__name__)
+# Of cells whose moments lie on disk.
+_TRAINING_CELLS = 50_000
 
 
 def smooth_counts(
@@ -21,12 +22,18 @@ def smooth_counts(
 ) -> tuple[AnnData, pd.DataFrame]:
     from cellweave.methods.velocity.preparation import prepare
 
-    return prepare(cells, params.model_copy(update=as_read(cells)), seed, check=False)
+    return prepare(
+        cells, params.model_copy(update=as_read(cells)), seed, check=False, may_spill=True
+    )
 
 
 def train_model(
     cells: AnnData, params: VelocityParams, seed: int, device: str
 ) -> tuple[Checkpoint, pd.DataFrame]:
+    from cellweave.methods.velocity.sampling import sample_of
+
+    if is_on_disk(cells.layers["Ms"]):
+        cells = sample_of(cells, seed, _TRAINING_CELLS)
     require_tables(2, *cells.shape)  # velocity and time, which would be refused after training
     model = cellweave.VELOVI(
         cellweave.VELOVI.setup_preprocessed(cells), seed=seed, **params.of_model()
@@ -38,15 +45,15 @@ def train_model(
 def infer_velocity(
     cells: AnnData, checkpoint: Checkpoint, params: VelocityParams, seed: int, device: str
 ) -> AnnData:
-    from cellweave.methods.velocity.results import annotated
+    from cellweave.methods.velocity.conclusions import concluded
 
     model = cellweave.VELOVI.from_checkpoint(checkpoint, device=device)
-    return annotated(model, cells, params, seed)
+    return concluded(model, cells, params, seed)
 
 
 def report_velocity(
     cells: AnnData, checkpoint: Checkpoint, source: str | None, seed: int, device: str
-) -> tuple[dict[str, Any], pd.DataFrame, str]:
+) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame, str]:
     return judge_and_report("velocity", cells, checkpoint, source, seed, device)
 
 
@@ -57,20 +64,18 @@ def judge_and_report(
     source: str | None,
     seed: int,
     device: str,
-) -> tuple[dict[str, Any], pd.DataFrame, str]:
+) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame, str]:
     from cellweave.methods.velocity import report
-    from cellweave.methods.velocity.trust import gather_evidence
+    from cellweave.methods.velocity.conclusions import evidence_of
+    from cellweave.methods.velocity.fates import drivers_of
     from cellweave.methods.velocity.verdict import judge
 
     model = cellweave.VELOVI.from_checkpoint(checkpoint, device=device)
-    logger.info("Fitting two halves of the genes apart, to check the directions.")
-    evidence = gather_evidence(model, cells, seed, device)
-    verdict = judge(evidence.scores, evidence.transitions)
+    evidence, drivers = evidence_of(model, cells, seed), drivers_of(cells, seed)
+    verdict = judge(evidence.scores, evidence.groups, evidence.transitions)
     metrics = {**verdict.metrics(), **report.summarise(cells, evidence)}
-    sections = report.sections(model, cells, evidence, seed)
+    sections = report.sections(model, cells, evidence, drivers, seed)
     if pipeline == "velocity":
         metrics["training"] = model.training_summary
         sections.append(training_section(model.training_summary, model.history, report.TERMS))
-    scores = evidence.permutation.rename_axis("gene").reset_index()
-    scores = scores.melt("gene", var_name="group", value_name="score")
-    return metrics, scores, render_page(pipeline, source, verdict, sections)
+    return metrics, evidence.permutation, drivers, render_page(pipeline, source, verdict, sections)

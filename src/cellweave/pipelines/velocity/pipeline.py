@@ -35,7 +35,7 @@ def create_pipeline() -> Pipeline:
         Node(
             nodes.report_velocity,
             ["cells", "model", "params:input", *RUN],
-            ["metrics", "permutation_scores", "report"],
+            ["metrics", "permutation_scores", "drivers", "report"],
             name="judge_velocity",
             tags="report",
         ),

@@ -10,7 +10,8 @@ from anndata import AnnData
 from cellweave.core.errors import InputError, listing
 from cellweave.data.columns import DEFAULT_BATCH_KEY, column_keys, find_column
 from cellweave.data.count_checks import cell_totals
-from cellweave.data.counts import as_csr
+from cellweave.data.counts import as_matrix
+from cellweave.data.large.stored import set_aside
 from cellweave.data.markers import MarkerPanel
 from cellweave.data.record import (
     Arrays,
@@ -27,10 +28,14 @@ from cellweave.methods.preprocess.cells import collect_cells, filter_down_to
 from cellweave.methods.preprocess.genes import select_genes
 from cellweave.methods.preprocess.params import PreprocessParams
 from cellweave.methods.velocity.layers import MIN_CELLS, adds_ambiguous, find_layers, values_of
+from cellweave.methods.velocity.params import VELOVIParams
 from cellweave.pipelines.hvae import nodes as hvae
 from cellweave.pipelines.preprocess.nodes import note_dropped
 
 logger = logging.getLogger(__name__)
+
+# More need the memory for their neighbours.
+_MOST_HELD_CELLS = 100_000
 
 
 def read_layers(
@@ -48,6 +53,7 @@ def read_layers(
 
     Their record names the entry of ``obsm`` to smooth them in, if there is one.
     """
+    from cellweave.methods.velocity.guidance import stages_of
     from cellweave.methods.velocity.results import map_key
     from cellweave.methods.velocity.transitions import known_transitions
 
@@ -72,6 +78,8 @@ def read_layers(
     map_key(cells, params.basis)  # a wrong name stops the run before any training
     stored_pairs = adata.uns.get("transitions")
     cells.uns["transitions"] = known_transitions(params.transitions, stored_pairs, labels_of(cells))
+    if isinstance(params, VELOVIParams):
+        stages_of(cells.obs, record_of(cells).get("label_key"), params)
     embedding, notes = params.embedding, []
     if embedding is not None and embedding not in cells.obsm and stored is not None:
         cells.obsm[embedding] = _rows_of(stored, cells.obs_names)
@@ -106,12 +114,17 @@ def _with_layers(
 ) -> tuple[AnnData, pd.DataFrame]:
     """Cells without unspliced counts go too: they would seem to be turning every gene off."""
     rows = np.delete(np.arange(cells.n_obs + len(dropped)), dropped.index.to_numpy(int))
-    empty = cell_totals(as_csr(layers.get("unspliced", layers.get("Mu"))))[rows] == 0
+    if cells.n_obs > _MOST_HELD_CELLS:
+        layers = {role: set_aside(layer) for role, layer in layers.items()}
+    empty = cell_totals(as_matrix(layers.get("unspliced", layers.get("Mu"))))[rows] == 0
     table = pd.DataFrame({"cell": cells.obs_names, "batch": batches_of(cells)}, rows)
     more = table[empty].assign(reason="no unspliced counts")
     cells, dropped = subset(cells, ~empty), pd.concat([dropped, more]).sort_index()
+    kept = np.isin(np.arange(cells.n_obs + len(dropped)), rows[~empty])
     for role, layer in layers.items():
-        cells.layers[role] = as_csr(layer)[rows[~empty]] if len(dropped) else layer
+        cells.layers[role] = as_matrix(layer)[kept] if len(dropped) else layer
+    if "Ms" not in layers:
+        cells.X = as_matrix(cells.layers["spliced"])
     return cells, dropped
 
 

@@ -15,8 +15,8 @@ from cellweave.shell.datasets.earlier import Reference
 def infer_velocity(
     cells: AnnData, reference: Reference, params: QueryParams, seed: int, device: str
 ) -> AnnData:
+    from cellweave.methods.velocity.conclusions import concluded
     from cellweave.methods.velocity.preparation import prepare_like
-    from cellweave.methods.velocity.results import annotated
 
     model = cellweave.VELOVI.from_checkpoint(reference.checkpoint, device=device)
     recipe, params = (
@@ -30,13 +30,14 @@ def infer_velocity(
         params,
         seed,
         check=False,
+        may_spill=True,
         ignore_case=params.ignore_gene_case,
         aliases=model.gene_aliases,
     )
-    return annotated(model, moments, params, seed)
+    return concluded(model, moments, params, seed)
 
 
 def report_velocity(
     cells: AnnData, reference: Reference, source: str | None, seed: int, device: str
-) -> tuple[dict[str, Any], pd.DataFrame, str]:
+) -> tuple[dict[str, Any], pd.DataFrame, pd.DataFrame, str]:
     return judge_and_report("velocity_predict", cells, reference.checkpoint, source, seed, device)

@@ -21,7 +21,7 @@ def create_pipeline() -> Pipeline:
         Node(
             nodes.report_velocity,
             ["cells", "reference", "params:input", *RUN],
-            ["metrics", "permutation_scores", "report"],
+            ["metrics", "permutation_scores", "drivers", "report"],
             name="judge_velocity",
             tags="report",
         ),
