@@ -1,4 +1,5 @@
 import json
+import shutil
 import warnings
 
 import anndata as ad
@@ -7,6 +8,7 @@ import pandas as pd
 import pytest
 from scipy import sparse
 
+from cellweave.core import limits
 from cellweave.methods.velocity.simulation import simulate_velocity
 
 
@@ -61,7 +63,38 @@ def test_results_are_complete_and_open_in_scvelo(velocity, small, source, output
 
         ours = cells.obsm["velocity_umap"].copy()
         scv.tl.velocity_embedding(cells, basis="umap", autoscale=False)
+        own_time = cells.obs["latent_time"].copy()
+        scv.tl.latent_time(cells)
+    assert cells.obs["latent_time"].corr(own_time) > 0.8
     assert np.corrcoef(ours[:, 0], cells.obsm["velocity_umap"][:, 0])[0, 1] > 0.8
+
+
+@pytest.mark.slow
+def test_results_are_the_same_from_disk(velocity, small, source, output, monkeypatch):
+    small.layers["spliced"] = sparse.diags(np.arange(300) != 7, dtype=int) @ small.X
+    small.write_h5ad(source)
+    held = velocity("velocity.fates=false")[0]
+    monkeypatch.setattr(limits, "MAX_HELD_BYTES", 0)
+    streamed = velocity("velocity.fates=false,velocity.n_top_genes=1999")[0]
+    for name in ("Ms", "Mu", "velocity", "fit_t", "spliced", "unspliced", None):
+        pd.testing.assert_frame_equal(streamed.to_df(name), held.to_df(name), atol=1e-5)
+    np.testing.assert_allclose(streamed.obs["latent_time"], held.obs["latent_time"], atol=0.01)
+    assert ad.read_h5ad(output / "cells.h5ad").shape == held.shape
+    stored = shutil.copy(output / "velocity" / "model.safetensors", output.parent)
+    new = velocity(f"reference={stored},velocity_predict.fates=false", "velocity_predict")[0]
+    np.testing.assert_allclose(new.layers["Ms"], held.layers["Ms"], atol=1e-4)
+
+
+@pytest.mark.slow
+def test_a_guided_report_says_so(velocity, small, source, output):
+    small.obs["day"] = [f"day {time // 5:.0f}" for time in small.obs["true_time"]]
+    small.write_h5ad(source)
+    metrics = velocity("velocity.root=stage 1,velocity.time_key=day")[1]
+    assert metrics["checks"]["with_guide"] > 0.5 and metrics["cbdir"]["unguided_space"] > 0.1
+    assert (
+        "guided by root=stage 1 and time_key=day" in (output / "velocity/report.html").read_text()
+    )
+    assert set(pd.read_csv(output / "velocity" / "drivers.csv")["fate"]) == {"stage 4"}
 
 
 @pytest.mark.slow

@@ -129,7 +129,7 @@ def test_known_transitions_overrule_the_checks(scores, outcome):
     groups = pd.DataFrame({"group": ["a"], "cells": [50], "support": ["supported"]})
     verdict = judge(passing, groups, table)
     assert verdict.grade == outcome
-    assert ("no direction in 'c → z'" in verdict.detail) == (scores[-1] == -0.01)
+    assert ("There is no direction" in verdict.detail) == (scores[-1] == -0.01)
 
 
 @pytest.mark.parametrize(

@@ -47,7 +47,8 @@ def write_with_counts(adata: ad.AnnData, path: Path) -> None:
 def append_counts(counts: Matrix, path: Path, key: str = "X") -> None:
     with h5py.File(path, "r+") as file:
         layout = {"indptr_dtype": "int64", "chunks": (2**16,)}
-        write_elem(file, key, counts[:0], dataset_kwargs=layout)
+        group, _, name = key.rpartition("/")
+        write_elem(file.require_group(group or "/"), name, counts[:0], dataset_kwargs=layout)
         for block in blocks_of(counts):
             sparse_dataset(file[key]).append(block)
 
@@ -85,9 +86,9 @@ def _write_piecewise(adata: ad.AnnData, matrices: dict[str, Any], path: Path) ->
         with h5py.File(path, "r+") as file:
             if is_on_disk(matrix):
                 file.copy(matrix, key)
-                file[key].attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
             else:
-                write_elem(file, key, matrix)
+                file[key] = matrix
+            file[key].attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
 
 
 def _frame(adata: ad.AnnData, record: CellRecord) -> ad.AnnData:

@@ -33,6 +33,8 @@ _LEAST_SLOPE = 0.01
 _TABLES = 3
 # Variable genes and principal components come from this many.
 _SAMPLED_CELLS = 30_000
+# Of cells whose moments lie on disk, these are held for training.
+TRAINING_CELLS = 50_000
 _CHUNK_CELLS = 10_000
 
 
@@ -151,10 +153,9 @@ def prepare_like(
 
 
 def _must_spill(n_cells: int, n_genes: int, *, may_spill: bool) -> bool:
-    if may_spill and are_too_large(_TABLES, n_cells, n_genes):
-        return True
-    require_tables(_TABLES, n_cells, n_genes)
-    return False
+    on_disk = may_spill and are_too_large(_TABLES, n_cells, n_genes)
+    require_tables(_TABLES, min(n_cells, TRAINING_CELLS) if on_disk else n_cells, n_genes)
+    return on_disk
 
 
 def _stored(values: np.ndarray, *, on_disk: bool) -> Table:

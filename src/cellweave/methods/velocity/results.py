@@ -62,7 +62,9 @@ def annotated(model: VELOVI, cells: AnnData, params: ResultParams, seed: int) ->
         if key == shown or (key.startswith("X_") and layout.shape[1] == 2):
             obsm[f"velocity_{key.removeprefix('X_')}"] = graph.arrows(layout)
 
-    result = with_results(cells, obs | {"latent_time": graph.time()}, obsm)
+    time = graph.time()
+    obs |= {"latent_time": time, "root_cells": (time <= np.quantile(time, 0.01)).astype(np.float32)}
+    result = with_results(cells, obs, obsm)
     result.layers.update({**cells.layers, "velocity": summary.velocity, "fit_t": summary.time})
     result.obsp.update(cells.obsp)
     # scVelo would draw an earlier fit's offsets and ratios together with these rates.
@@ -76,6 +78,7 @@ def annotated(model: VELOVI, cells: AnnData, params: ResultParams, seed: int) ->
     )
     result.uns = cells.uns | result.uns
     record_of(result)["notes"] = notes
+    result.uns["root_cells"] = int(time.argmin())
     result.uns["velocity_params"] = {"mode": "velovi", "map": shown}
     for name, sign in [("velocity_graph", 1), ("velocity_graph_neg", -1)]:
         result.uns[name] = neighbours.matrix(graph.cosines * (sign * graph.cosines > 0))

@@ -13,9 +13,6 @@ from cellweave.methods.velocity.params import VelocityParams
 from cellweave.pipelines.velocity.reading import as_read
 from cellweave.report.page import render_page, training_section
 
-# Of cells whose moments lie on disk.
-_TRAINING_CELLS = 50_000
-
 
 def smooth_counts(
     cells: AnnData, params: VelocityParams, seed: int
@@ -30,10 +27,11 @@ def smooth_counts(
 def train_model(
     cells: AnnData, params: VelocityParams, seed: int, device: str
 ) -> tuple[Checkpoint, pd.DataFrame]:
+    from cellweave.methods.velocity.preparation import TRAINING_CELLS
     from cellweave.methods.velocity.sampling import sample_of
 
     if is_on_disk(cells.layers["Ms"]):
-        cells = sample_of(cells, seed, _TRAINING_CELLS)
+        cells = sample_of(cells, seed, TRAINING_CELLS)
     require_tables(2, *cells.shape)  # velocity and time, which would be refused after training
     model = cellweave.VELOVI(
         cellweave.VELOVI.setup_preprocessed(cells), seed=seed, **params.of_model()
