@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score, roc_auc_score
+from sklearn.model_selection import GridSearchCV
 
 from benchmarks import cases, measure, scarches
 from cellweave import SimCLR
@@ -27,21 +28,17 @@ def predictions(reference: ad.AnnData, query: ad.AnnData, seed: int) -> pd.DataF
     return model.predict(ad.AnnData(query.X, query.obs[["batch"]], query.var))
 
 
-def logistic_regression(reference: ad.AnnData, query: ad.AnnData) -> float:
-    """Macro F1 on log-normalised variable genes, at the C that suits the test cells best."""
+def logistic_regression(reference: ad.AnnData, query: ad.AnnData) -> np.ndarray:
+    """Class-balanced, on log-normalised variable genes, with C from three-fold validation."""
     genes = reference.var_names.isin(selected_genes(measure.prepare(reference)))
     known, new = (
-        log_normalised(a.X.astype(np.float32), cell_totals(a.X))[:, genes]
+        log_normalised(a.X.astype(np.float32), cell_totals(a.X))[:, genes].toarray()
         for a in (reference, query)
     )
+    regression = LogisticRegression(class_weight="balanced", max_iter=300)
+    search = GridSearchCV(regression, {"alpha": [1, 10, 100, 1000]}, scoring="f1_macro", cv=3)
     with warnings.catch_warnings(action="ignore"):
-        fits = (
-            LogisticRegression(alpha=1 / c, class_weight="balanced", max_iter=300).fit(
-                known, reference.obs["label"]
-            )
-            for c in (0.01, 0.1, 1)
-        )
-        return max(f1_score(query.obs["label"], f.predict(new), average="macro") for f in fits)
+        return search.fit(known, reference.obs["label"].to_numpy(str)).predict(new)
 
 
 def transfer() -> None:
