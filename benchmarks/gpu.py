@@ -8,6 +8,7 @@ import argparse
 import time
 from ast import literal_eval
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
@@ -20,6 +21,7 @@ from cellweave.methods.hvae.fitting import plan_hvae
 from cellweave.methods.hvae.module import HVAEModule
 from cellweave.methods.hvae.sharing import MMDWeights
 from cellweave.methods.splicing.fitting import plan_eddisplice, start_from_data
+from cellweave.methods.splicing.joint_module import JointModule
 from cellweave.methods.splicing.module import SplicingModule
 from cellweave.methods.splicing.reads import Reads
 from cellweave.methods.supervised.fitting import plan_simclr
@@ -44,6 +46,7 @@ _ROUNDS = 3
 
 def defaults(pipeline: str, **changes: Any) -> Any:
     values = {}
+    pipeline = pipeline.replace("splicevi", "splice_vae")
     for line in (_CONF / f"parameters_{pipeline}.yml").read_text().splitlines():
         name, _, text = (part.strip() for part in line.partition("#")[0].partition(":"))
         if text:
@@ -92,14 +95,23 @@ def velocity(params: Any, n_cells: int, n_genes: int, device: torch.device) -> P
     return plan_velovi(table, flow, params, 0)
 
 
-def splice_vae(params: Any, n_cells: int, n_junctions: int, device: torch.device) -> Plan:
+def splice_vae(
+    params: Any, n_cells: int, n_junctions: int, device: torch.device, n_genes: int = 0
+) -> Plan:
     counts, cells = random_counts(n_cells, n_junctions, 0.04), np.arange(n_cells)
-    module = SplicingModule(torch.arange(n_junctions) * 2 // 5, _GROUPS, 0, params)
+    sizes = torch.arange(n_junctions) * 2 // 5, _GROUPS, 0
+    module = JointModule(*sizes, n_genes, params) if n_genes else SplicingModule(*sizes, params)
     covariates = 1 + cells[:, None] % _GROUPS, np.empty((n_cells, 0), np.float32)
     reads = Reads(module, counts, np.arange(n_junctions), *covariates, (params.reserved_share, 1))
+    if n_genes:
+        reads = replace(reads, genes=random_counts(n_cells, n_genes, 0.3))
     start_from_data(reads, cells[:200], 0)
     module.to(device)
     return plan_eddisplice(reads, (cells, cells[:0]), params, 0)
+
+
+def splicevi(params: Any, n_cells: int, n_junctions: int, device: torch.device) -> Plan:
+    return splice_vae(params, n_cells, n_junctions, device, n_genes=n_junctions // 10)
 
 
 # With a usual number of features.
@@ -108,6 +120,7 @@ MODELS = {
     "supervised": (supervised, 500),
     "velocity": (velocity, 1000),
     "splice_vae": (splice_vae, 20_000),
+    "splicevi": (splicevi, 20_000),
 }
 
 

@@ -7,6 +7,7 @@ import anndata as ad
 import numpy as np
 
 from benchmarks import cases
+from cellweave import SimCLR
 
 _MOST_CELLS = 2000
 _FEWEST_TRAINED, _FEWEST_WITHHELD = 5, 15
@@ -20,14 +21,12 @@ SPLITS: dict[str, tuple[str, list[str] | None, list[str] | None]] = {
     "motor cortex plates": ("motor_cortex_genes", None, ["A01", "B08", "F08", "G08", "H12"]),
     "cortex to hippocampus, classes": ("zeisel_cortex", ["sscortex"], None),
     "OneK1K donors": ("onek1k_donors", None, []),
-    # No default was chosen on the splits from here on.
     "CEL-seq to inDrop": ("pancreas_tech", ["celseq"], _INDROP[:2]),
     "mouse to human": ("baron_species", ["mouse"], ["human"]),
     "interferon to control": ("kang_ifnb", ["STIM"], ["CTRL"]),
     "one Kang donor": ("kang_donors", ["donor1015"], ["donor101", "donor1016"]),
     "hippocampus to cortex, subtypes": ("zeisel_cortex", ["ca1hippocampus"], None),
 }
-TUNED = list(SPLITS)[:7]
 
 
 class Task(NamedTuple):
@@ -52,6 +51,21 @@ def tasks(split: str, seed: int = 0) -> Iterator[Task]:
     yield Task(split, "one type", reference, query[is_main].copy())
     for name in types[sizes >= _FEWEST_WITHHELD]:
         yield Task(split, "withheld", reference[known != name].copy(), query, str(name))
+
+
+def trained(split: str) -> Iterator[tuple[Task, SimCLR]]:
+    """Tasks with the same reference share a model."""
+    models: dict[tuple[int, str | None], SimCLR] = {}
+    for task in tasks(split):
+        if (key := (task.reference.n_obs, task.withheld)) not in models:
+            SimCLR.setup_anndata(task.reference)
+            models[key] = SimCLR(task.reference, seed=0)
+            models[key].train(device="cpu")
+        yield task, models[key]
+
+
+def unlabelled(query: ad.AnnData) -> ad.AnnData:
+    return ad.AnnData(query.X, query.obs[["batch"]], query.var)
 
 
 def _halves(split: str, rng: np.random.Generator) -> tuple[ad.AnnData, ad.AnnData]:

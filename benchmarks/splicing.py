@@ -6,15 +6,23 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 import torch
+from anndata import AnnData
+from sklearn.neighbors import KNeighborsClassifier
 
 from benchmarks import cases, command
 from benchmarks.dense_splicing import dense_loss
 from benchmarks.splicing_cases import chen, fitted, on_hidden_events, shuffled
+from cellweave import SPLICEVI, read_junctions
+from cellweave.data.junctions.layers import EVENT
+from cellweave.graph.maps import principal_components
+from cellweave.methods.splicing import evaluation
 from cellweave.methods.splicing.objective import loss_terms
+from cellweave.methods.splicing.pairs import Pairs
 from cellweave.methods.splicing.simulation import simulate_splicing
 
 FIRST_SEED = 400
 STEP_CELLS = 512
+WITHHELD_SHARE = 0.3
 
 
 def quality() -> None:
@@ -28,12 +36,63 @@ def quality() -> None:
         "hidden events": lambda seed: on_hidden_events(adata, seed),
         "the same, encoder=pairs": lambda seed: on_hidden_events(adata, seed, encoder="pairs"),
         "150 cells, weak structure": weak,
+        "joint, motor cortex": joint,
         "all events": lambda seed: fitted(adata, seed)[1],
         "all events, shuffled": lambda seed: fitted(shuffled(adata, seed), seed)[1],
     }
     for name, run in runs.items():
         means = pd.DataFrame([run(seed) for seed in cases.SEEDS]).mean()
         print(name, means.round(4).to_dict(), flush=True)
+
+
+def joint(seed: int) -> dict[str, float]:
+    """On the motor cortex, with its plates as batches."""
+    junctions = read_junctions(cases.DATA / "motor_cortex_junctions.h5ad")
+    junctions = evaluation.by_event(junctions, np.arange(junctions.n_obs))
+    genes, labels = cases.load("motor_cortex_genes", 0), junctions.obs["label"].to_numpy(str)
+
+    def trained(reads: AnnData, expression: AnnData) -> SPLICEVI:
+        SPLICEVI.setup_anndata(cells := SPLICEVI.pair(reads, expression), batch_key="batch")
+        model = SPLICEVI(cells, seed=seed)
+        model.train(device="cpu")
+        return model
+
+    visible, hidden = evaluation.hide_events(junctions, seed)
+    errors = evaluation.hidden_errors(model := trained(visible, genes), model.adata, hidden)
+    seen, asked = (psi_table(part, labels) for part in (visible, hidden))
+    asked = asked[asked["reads"] >= errors["least_reads"]]
+    guesses = asked.join(
+        seen.groupby(["label", "junction"])["psi"].mean().rename("guess"), on=["label", "junction"]
+    )["guess"]
+    guesses = guesses.fillna(asked["junction"].map(seen.groupby("junction")["psi"].mean())).fillna(
+        0.5
+    )
+
+    withheld = np.random.default_rng(seed).random(len(labels)) < WITHHELD_SHARE
+    partial = trained(junctions, genes[junctions.obs_names[~withheld]].copy())
+    psi = evaluation.centred_psi(junctions)[0]
+    psi.data[:] = 1
+
+    def transfer(points: np.ndarray) -> float:
+        vote = KNeighborsClassifier(15).fit(points[~withheld], labels[~withheld])
+        return vote.score(points[withheld], labels[withheld])
+
+    return {
+        "accuracy": evaluation.label_accuracy(
+            trained(junctions, genes).get_latent_representation(), labels
+        ),
+        "rmse": errors["rmse"],
+        "junction mean": errors["junction_mean_rmse"],
+        "type mean": np.sqrt(np.square(guesses - asked["psi"]).mean()),
+        "withheld accuracy": transfer(partial.get_latent_representation()),
+        "observed events alone": transfer(principal_components(psi, seed, 10)),
+    }
+
+
+def psi_table(cells: AnnData, labels: np.ndarray) -> pd.DataFrame:
+    pairs = Pairs.of(cells.X, pd.factorize(cells.var[EVENT])[0], torch.device("cpu"))
+    columns = {"junction": pairs.junctions, "psi": pairs.psi, "reads": pairs.trials}
+    return pd.DataFrame(columns | {"label": labels[pairs.cells.numpy()]})
 
 
 def step() -> None:

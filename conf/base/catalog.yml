@@ -30,6 +30,16 @@ new_junctions:
   counts_layer: ${globals:counts_layer}
   is_query: true
   metadata: {kedro-viz: {layer: input}}
+gene_counts:
+  type: cellweave.shell.datasets.sources.GeneCountsDataset
+  filepath: ${globals:splice_vae.expression}
+  junctions: ${globals:input}
+  metadata: {kedro-viz: {layer: input}}
+new_gene_counts:
+  type: cellweave.shell.datasets.sources.GeneCountsDataset
+  filepath: ${globals:splice_vae_predict.expression}
+  junctions: ${globals:input}
+  metadata: {kedro-viz: {layer: input}}
 study:
   type: cellweave.shell.datasets.study.StudyDataset
   filepath: ${globals:input}

@@ -30,6 +30,14 @@ splice_vae.differential:
   type: cellweave.shell.datasets.results.OptionalTableDataset
   filepath: ${globals:outputs.splicing}/splice_vae/differential.csv
   metadata: {kedro-viz: {layer: results}}
+splice_vae.expression:
+  type: cellweave.shell.datasets.results.QueryDataset
+  filepath: ${globals:outputs.splicing}/splice_vae/expression.h5ad
+  metadata: {kedro-viz: {layer: results}}
+splice_vae.within_types:
+  type: cellweave.shell.datasets.results.OptionalTableDataset
+  filepath: ${globals:outputs.splicing}/splice_vae/within_types.csv
+  metadata: {kedro-viz: {layer: results}}
 splice_vae.metrics:
   type: cellweave.shell.datasets.results.MetricsDataset
   filepath: ${globals:outputs.splicing}/splice_vae/metrics.json

@@ -19,6 +19,10 @@ splice_vae_predict.differential:
   type: cellweave.shell.datasets.results.OptionalTableDataset
   filepath: ${globals:outputs.splicing-query}/splice_vae_predict/differential.csv
   metadata: {kedro-viz: {layer: results}}
+splice_vae_predict.expression:
+  type: cellweave.shell.datasets.results.QueryDataset
+  filepath: ${globals:outputs.splicing-query}/splice_vae_predict/expression.h5ad
+  metadata: {kedro-viz: {layer: results}}
 splice_vae_predict.metrics:
   type: cellweave.shell.datasets.results.MetricsDataset
   filepath: ${globals:outputs.splicing-query}/splice_vae_predict/metrics.json

@@ -18,4 +18,5 @@ velocity_predict:
   ignore_gene_case: false  # let CD3E match Cd3e
 
 splice_vae_predict:
+  expression: null         # the new cells' gene counts, for a joint model
   write_psi: true          # psi.h5ad takes 4 bytes for each cell and junction

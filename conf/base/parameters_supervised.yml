@@ -8,6 +8,7 @@ supervised:
 
   # The model
   genes_per_type: 25      # marker genes to use, and 300 in all at least; all genes if null
+  linear_heads: true        # two linear classifiers vote too, and whole clusters are judged as new
   normalise: true         # square roots of proportions, centred; raw counts if false
   hidden_dim: 128         # of the one encoder block; the three published blocks if null
   latent_dim: 32

@@ -9,6 +9,7 @@ if TYPE_CHECKING:
     from cellweave.io.junctions.reading import read_junctions
     from cellweave.io.reading import read
     from cellweave.methods.hvae.model import HVAE
+    from cellweave.methods.splicing.joint_model import SPLICEVI
     from cellweave.methods.splicing.model import EDDISPLICE
     from cellweave.methods.supervised.model import SimCLR
     from cellweave.methods.velocity.model import VELOVI
@@ -21,6 +22,7 @@ if TYPE_CHECKING:
 __all__ = [
     "EDDISPLICE",
     "HVAE",
+    "SPLICEVI",
     "VELOVI",
     "InputError",
     "JunctionFilters",
@@ -38,6 +40,7 @@ __all__ = [
 _MODULES = {
     "EDDISPLICE": "methods.splicing.model",
     "HVAE": "methods.hvae.model",
+    "SPLICEVI": "methods.splicing.joint_model",
     "SimCLR": "methods.supervised.model",
     "VELOVI": "methods.velocity.model",
     "compare": "pipelines.compare.nodes",

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cellweave import EDDISPLICE, HVAE, VELOVI, InputError, SimCLR
+from cellweave import EDDISPLICE, HVAE, SPLICEVI, VELOVI, InputError, SimCLR
 from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
@@ -13,8 +13,9 @@ DATA = {
     SimCLR: lambda: simulate_batches(120, 60, n_types=2, n_batches=2),
     VELOVI: lambda: VELOVI.preprocess(simulate_velocity(120, 30)),
     EDDISPLICE: lambda: simulate_splicing(120, 30, effect=2),
+    SPLICEVI: lambda: SPLICEVI.pair(DATA[EDDISPLICE](), DATA[HVAE]()[:100].copy()),
 }
-VARIATIONAL = [HVAE, VELOVI, EDDISPLICE]
+VARIATIONAL = [HVAE, VELOVI, EDDISPLICE, SPLICEVI]
 
 
 def new(kind, **options):

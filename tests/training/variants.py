@@ -1,4 +1,4 @@
-"""Small fits that between them take each branch of the four losses."""
+"""Small fits that between them take each branch of the models' losses."""
 
 import torch
 
@@ -15,12 +15,15 @@ VARIANTS = {
     "splice_vae": {},
     "splice_vae binomial": {"splice_likelihood": "binomial", "encode_covariates": True},
     "splice_vae pairs": {"splice_likelihood": "beta_binomial", "encoder": "pairs", "max_nobs": 500},
+    "splicevi": {},
+    "splicevi cell": {"modality_weights": "cell", "modality_penalty": "MMD"},
+    "splicevi concatenate": {"modality_weights": "concatenate", "modality_penalty": "Jeffreys"},
 }
 
 
 def small_plan(variant, device, **changes):
     name = variant.split()[0]
-    n_features = {"splice_vae": 200, "hvae": 12}.get(name, 30)
+    n_features = {"splice_vae": 200, "splicevi": 200, "hvae": 12}.get(name, 30)
     return new_plan(name, 80, device, n_features, **VARIANTS[variant] | {"max_steps": 16} | changes)
 
 

@@ -17,7 +17,11 @@ MODEL_FILE = "model.safetensors"
 _HEADER_KEY = "cellweave"
 _CHECKSUM = "crc32"
 # Options that format 1 did not store, with the values that its models had.
-_FORMAT_1_HVAE = {"alignment": "assumed", "input_depth": 10_000.0, "muon_factor": 0.0}
+_FORMAT_1_OPTIONS = {
+    "HVAE": {"alignment": "assumed", "input_depth": 10_000.0, "muon_factor": 0.0},
+    "SimCLR": {"linear_heads": False},
+    "EDDISPLICE": {"align_batches": False},
+}
 
 
 @dataclass(frozen=True)
@@ -59,8 +63,8 @@ class Checkpoint:
                 tensors = {name: file.get_tensor(name) for name in names}
             if metadata.pop(_CHECKSUM, None) not in (None, _checksum(tensors)):
                 raise InputError(f"{path} is damaged: its weights have changed. Copy it again.")
-            if version == 1 and metadata["model"] == "HVAE":
-                metadata["params"] |= _FORMAT_1_HVAE
+            if version == 1:
+                metadata["params"] |= _FORMAT_1_OPTIONS.get(metadata["model"], {})
             return cls(metadata.pop("model"), tensors, metadata, str(path))
         except (OSError, SafetensorError, json.JSONDecodeError, KeyError, TypeError) as error:
             raise InputError(

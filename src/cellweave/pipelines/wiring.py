@@ -8,7 +8,7 @@ from cellweave.pipelines.preprocess import nodes
 
 RUN = ["params:seed", "params:device"]
 # The entries of catalog.yml, which all pipelines share.
-_INPUTS = r"(new_)?(counts|splicing_counts|junctions)|cell_table|marker_panel"
+_INPUTS = r"(new_)?(counts|splicing_counts|junctions|gene_counts)|cell_table|marker_panel"
 _INPUTS += "|type_markers|cluster_names|study|gene_set_file"
 
 

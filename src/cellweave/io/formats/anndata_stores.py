@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import h5py
 import numpy as np
 import pandas as pd
 from anndata import AnnData
@@ -96,6 +97,14 @@ def read_store(root: Any, path: Path, *, may_stream: bool = False) -> AnnData:
     if unread := [name for slot in _OPTIONAL_SLOTS for name in _fill(adata, root, slot)]:
         adata.uns[UNREAD] = unread
     return adata
+
+
+def has_expression(path: Path) -> bool:
+    """Whether it is an h5mu file with gene counts."""
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return False
+    with reading(path, "an h5mu file"), h5py.File(path, "r") as file:
+        return any(name.lower() in _EXPRESSION for name in file.get("mod", ()))
 
 
 def _read_expression(root: Any, path: Path, *, may_stream: bool) -> AnnData:

@@ -14,8 +14,8 @@ from scipy.cluster.vq import vq
 from scipy.special import entr
 
 from cellweave.graph.groups import separations, side_means
+from cellweave.graph.pairing import propose_states
 from cellweave.methods.hvae.evidence import Trial
-from cellweave.methods.hvae.pairing import propose_states
 from cellweave.methods.hvae.profiles import per_depth
 from cellweave.training.minibatches import chunks, sample_of_each
 

@@ -9,6 +9,7 @@ from scipy import linalg, sparse
 from torch.nn.functional import normalize
 
 from cellweave.core.errors import InputError
+from cellweave.methods.splicing.joint_module import JointModule
 from cellweave.methods.splicing.likelihoods import log_likelihood
 from cellweave.methods.splicing.module import SplicingModule
 from cellweave.methods.splicing.objective import loss_terms
@@ -26,6 +27,8 @@ if TYPE_CHECKING:
     from cellweave.methods.splicing.params import EDDISPLICEParams
 
 _CHECKS = 20
+_GENE_CELLS = 5000
+_JOINT_STEPS = 2
 _WARM_UP_SHARE = 0.3
 _SVD_READS, _CALIBRATION_READS = 60_000_000, 10_000_000
 _SVD_WORK, _SPARE_AXES = 400_000_000, 16
@@ -61,6 +64,8 @@ def start_from_data(reads: Reads, rows: np.ndarray, seed: int) -> None:
     module.population.copy_((sums + even / 2) / (sizes + 1 / 2))
     is_softmax = module.params.splice_likelihood == "dirichlet_multinomial"
     module.intercepts.copy_(module.population.log() if is_softmax else module.population.logit())
+    if isinstance(module, JointModule):
+        _start_genes(module, reads, rows, seed)
     if not module.params.initialize_embeddings_from_pca:
         return
 
@@ -71,17 +76,35 @@ def start_from_data(reads: Reads, rows: np.ndarray, seed: int) -> None:
     # A junction that the sample says nothing about keeps its random code.
     codes = torch.from_numpy(axes * spreads)[:, : params.code_dim]
     module.codes.copy_(normalize(codes + 1e-9 * module.codes.cpu()))
+    if isinstance(module, JointModule):  # whose z follows the genes' axes
+        return
     typical = np.sqrt(np.square(spreads[: params.latent_dim]).mean()) + 1e-6
     module.axes.copy_(torch.from_numpy(axes[:, : params.latent_dim] / typical))
 
 
+def _start_genes(module: JointModule, reads: Reads, rows: np.ndarray, seed: int) -> None:
+    """The average cell sets the decoder's intercepts, and principal components the first z."""
+    assert reads.genes is not None
+    rng = np.random.default_rng(seed)
+    sample = rng.permutation(rows[reads.genes.getnnz(axis=1)[rows] > 0])[:_GENE_CELLS]
+    counts = torch.from_numpy(reads.genes[np.sort(sample)].toarray()).to(module.device)
+    logs = module.log_expression(counts)
+    module.gene_centre.copy_(logs.mean(0))
+    module.gene_scale.copy_(logs.var(0).mean().clamp(min=1e-8).sqrt())
+    module.get_parameter("gene_decoder.1.bias").copy_((logs.expm1().mean(0) + 1e-3).log())
+    if module.params.svd_shortcut:
+        centred = (logs - module.gene_centre).cpu().numpy()
+        axes, spreads = _leading_axes([centred], module.params.latent_dim, rng)
+        module.gene_axes.copy_(torch.from_numpy(axes / (np.sqrt(np.square(spreads).mean()) + 1e-6)))
+
+
 def _leading_axes(
-    parts: list[sparse.csr_matrix], rank: int, rng: np.random.Generator
+    parts: list[sparse.csr_matrix | np.ndarray], rank: int, rng: np.random.Generator
 ) -> tuple[np.ndarray, np.ndarray]:
     """A truncated SVD by subspace iteration, which spares a copy of the stacked ``parts``."""
     axes = rng.standard_normal((parts[0].shape[1], rank + _SPARE_AXES), np.float32)
     # Few cells have a flat spectrum, and need the most passes.
-    for _ in range(np.clip(_SVD_WORK // (1 + sum(part.nnz for part in parts)), 4, 25)):
+    for _ in range(np.clip(_SVD_WORK // (1 + sum(part.size for part in parts)), 4, 25)):
         image = np.zeros_like(axes)
         for part in parts:
             image += part.T @ (part @ axes)
@@ -103,7 +126,8 @@ def fit_eddisplice(reads: Reads, split: Split, params: "EDDISPLICEParams", seed:
 def plan_eddisplice(reads: Reads, split: Split, params: "EDDISPLICEParams", seed: int) -> Plan:
     module, (training, held_out) = reads.module, split
     per_epoch = math.ceil(len(training) / params.batch_size)
-    steps = planned_steps(params.max_epochs, params.max_steps, per_epoch, step_budget(len(reads)))
+    budget = step_budget(len(reads)) * (1 if reads.genes is None else _JOINT_STEPS)
+    steps = planned_steps(params.max_epochs, params.max_steps, per_epoch, budget)
     warm_up = round(_WARM_UP_SHARE * steps)
     if params.n_steps_kl_warmup is not None:
         warm_up = params.n_steps_kl_warmup
@@ -138,7 +162,14 @@ def plan_eddisplice(reads: Reads, split: Split, params: "EDDISPLICEParams", seed
         plateau=plateau,
     )
     rng, size = np.random.default_rng(seed), params.batch_size
-    causes = reads.counts, reads.columns, reads.categories, reads.numbers, module.events
+    causes = (
+        reads.counts,
+        reads.columns,
+        reads.categories,
+        reads.numbers,
+        module.events,
+        reads.genes,
+    )
     data = Data(
         shuffled(training, size, rng), rng, chunks(held_out, size), (*causes, training, params)
     )
@@ -168,12 +199,15 @@ def rescale_decoder(known: Reads, reserved: Reads, rows: np.ndarray) -> float:
 
 
 def _optimiser(module: SplicingModule, params: "EDDISPLICEParams") -> Adam:
-    networks = [*module.h.parameters(), *module.encoder.parameters()]
+    networks = [weights for child in module.children() for weights in child.parameters()]
     groups = [
         Group(networks, params.lr, params.weight_decay),
         Group([module.codes], params.lr, 0),
         Group([module.loadings, module.intercepts, module.offsets], 3 * params.lr, 0),
     ]
+    if isinstance(module, JointModule):
+        own = [module.bridges, module.gene_offsets, module.log_shape]
+        groups.append(Group(own, 3 * params.lr, 0))
     if params.learn_concentration and params.splice_likelihood != "binomial":
         groups.append(Group([module.log_concentration], 10 * params.lr, 0))
     return Adam(groups, clip=math.inf, decoupled=True, beta2=0.99, eps=params.eps)

@@ -19,6 +19,7 @@ from cellweave.core.options import DEFAULT_SEED
 from cellweave.data.columns import batch_column, read_batches
 from cellweave.data.genes import require_unique
 from cellweave.data.junctions.layers import EVENT, junction_counts
+from cellweave.methods.splicing.alignment import batch_shifts
 from cellweave.methods.splicing.covariates import describe_covariates, encode_covariates
 from cellweave.methods.splicing.fitting import (
     fit_eddisplice,
@@ -36,7 +37,7 @@ from cellweave.models.base import Rows
 from cellweave.models.record import ModelRecord
 from cellweave.models.variational import VariationalModel
 from cellweave.training.device import choose_device, sharing_cores
-from cellweave.training.minibatches import chosen_rows
+from cellweave.training.minibatches import chosen_rows, sample_of_each
 from cellweave.training.objective import Terms
 from cellweave.training.peer_arguments import by_name, training_arguments
 
@@ -48,6 +49,7 @@ batch_size weight_decay eps early_stopping save_best check_val_every_n_epoch n_s
 n_epochs_kl_warmup reduce_lr_on_plateau lr_factor lr_patience lr_threshold lr_min
 datasplitter_kwargs plan_kwargs""".split()
 _DECODED_VALUES = 4_000_000
+_ALIGNED_CELLS = 6000
 
 
 class EDDISPLICERecord(ModelRecord):
@@ -81,7 +83,10 @@ class EDDISPLICE(VariationalModel[EDDISPLICEParams, EDDISPLICERecord]):
         **options: Any,
     ) -> None:
         options = by_name(_MODEL_ORDER, in_order, options)
-        super().__init__(adata, preset_values(preset) | options, seed)
+        preset_own = {
+            k: v for k, v in preset_values(preset).items() if k in self._PARAMS.model_fields
+        }
+        super().__init__(adata, preset_own | options, seed)
         if adata is not None:
             self._build()
 
@@ -148,6 +153,12 @@ class EDDISPLICE(VariationalModel[EDDISPLICEParams, EDDISPLICERecord]):
         if share:
             scale = rescale_decoder(reads, reserved, split[0])
             self.record["training"] = self.training_summary | {"decoder_scale": scale}
+        if (
+            params.align_batches
+            and len(self.batches) > 1
+            and params.latent_distribution == "normal"
+        ):
+            self._align_batches(whole)
 
     @sharing_cores(cpu_count())
     @torch.no_grad()
@@ -162,17 +173,9 @@ class EDDISPLICE(VariationalModel[EDDISPLICEParams, EDDISPLICERecord]):
         self._require_training()
         reads = self._reads(adata)
         chunks = reads.in_chunks(chosen_rows(len(reads), indices), batch_size or 1024)
-        posteriors = (self.module.encode(*chunk) for chunk in chunks)
-        return (
-            torch.cat(
-                [
-                    (self._posterior.mean if give_mean else self._posterior.draw)(p)
-                    for p in posteriors
-                ]
-            )
-            .cpu()
-            .numpy()
-        )
+        module, place = self.module, self._posterior.mean if give_mean else self._posterior.draw
+        parts = [place(module.encode(*chunk)) - module.shift(chunk[1]) for chunk in chunks]
+        return torch.cat(parts).cpu().numpy()
 
     def get_normalized_splicing(
         self,
@@ -222,6 +225,15 @@ class EDDISPLICE(VariationalModel[EDDISPLICEParams, EDDISPLICERecord]):
         for decoded, pairs in self._decoded(adata, indices, batch_size, n_draws, at):
             blended = self._posterior.blend(decoded.clone(), pairs)
             yield self._in_data_order(decoded), self._in_data_order(blended)
+
+    def _align_batches(self, reads: Reads) -> None:
+        shifts, seed = self.module.shifts.zero_(), self.record["seed"]
+        # The batch is the first covariate.
+        rows = sample_of_each(reads.categories[:, 0], _ALIGNED_CELLS, np.random.default_rng(seed))
+        points = self.get_latent_representation(None, rows)
+        shifts += torch.from_numpy(
+            batch_shifts(points, reads.categories[rows, 0], len(shifts), seed)
+        ).to(shifts.device)
 
     def _decoded(
         self,
@@ -279,10 +291,13 @@ class EDDISPLICE(VariationalModel[EDDISPLICEParams, EDDISPLICERecord]):
         self._build_module()
 
     def _new_module(self) -> SplicingModule:
+        return SplicingModule(*self._sizes(), self.params)
+
+    def _sizes(self) -> tuple[Tensor, int, int]:
+        """Each junction's event, and the numbers of categories and of continuous covariates."""
         covariates = self.record["covariates"]
-        events = torch.tensor(self.record["events"])
-        sizes = sum(map(len, covariates["categories"].values())), len(covariates["numbers"])
-        return SplicingModule(events, *sizes, self.params)
+        n_categories = sum(map(len, covariates["categories"].values()))
+        return torch.tensor(self.record["events"]), n_categories, len(covariates["numbers"])
 
     def _loss_on(self, adata: AnnData | None) -> Callable[[np.ndarray], Terms]:
         reads, params = self._reads(adata), self.params

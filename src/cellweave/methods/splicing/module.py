@@ -26,6 +26,8 @@ class Covariates(NamedTuple):
 
     categories: Tensor
     numbers: Tensor
+    # The gene counts, for the joint model.
+    genes: Tensor | None = None
 
 
 class SplicingModule(nn.Module):
@@ -34,6 +36,7 @@ class SplicingModule(nn.Module):
     events: Tensor
     population: Tensor
     axes: Tensor
+    shifts: Tensor
 
     def __init__(
         self, events: Tensor, n_categories: int, n_numbers: int, params: "EDDISPLICEParams"
@@ -52,6 +55,8 @@ class SplicingModule(nn.Module):
             Blocks(1 + code, params.h_hidden_dim, 1, dropout), nn.Linear(params.h_hidden_dim, code)
         )
         self.n_levels = n_categories + 1
+        if params.align_batches:
+            self.register_buffer("shifts", torch.zeros(self.n_levels, latent))
         n_inputs = code + (n_categories + n_numbers) * params.encode_covariates
         width = params.encoder_hidden_dim
         self.encoder = nn.Sequential(
@@ -88,10 +93,15 @@ class SplicingModule(nn.Module):
 
     def encode(self, pairs: Pairs, covariates: Covariates, hidden_share: float = 0) -> Gaussian:
         """A random ``hidden_share`` of each cell's events is left out."""
+        return self.encode_seen(pairs, covariates, self.seen(pairs, hidden_share))
+
+    def seen(self, pairs: Pairs, hidden_share: float) -> Tensor:
         seen = torch.ones_like(pairs.totals)
         if hidden_share:
             seen = (torch.rand_like(seen) >= hidden_share) / (1 - hidden_share)
-        seen = seen.index_select(0, pairs.groups)
+        return seen.index_select(0, pairs.groups)
+
+    def encode_seen(self, pairs: Pairs, covariates: Covariates, seen: Tensor) -> Gaussian:
         weights = seen * self.reliability(pairs)
         pool = self._pool_knots if self.params.encoder == "knots" else self._pool_pairs
         pooled = pool(pairs, weights)
@@ -124,6 +134,10 @@ class SplicingModule(nn.Module):
 
     def latent(self, draws: Tensor) -> Tensor:
         return draws.softmax(-1) if self.params.latent_distribution == "ln" else draws
+
+    def shift(self, covariates: Covariates) -> Tensor | float:
+        """How far each cell's batch lies from the others. The decoder takes z with it."""
+        return self.shifts[covariates.categories].sum(1) if self.params.align_batches else 0.0
 
     def standardised(self, z: Tensor) -> Tensor:
         """A simplex is stretched to a normal's size, so that one ridge suits both."""

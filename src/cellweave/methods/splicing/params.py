@@ -1,11 +1,23 @@
 """The options of ``splice_vae``; conf/base/parameters_splice_vae.yml explains each."""
 
-from typing import Any, Literal
+from pathlib import Path
+from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AfterValidator, Field
 
 from cellweave.core.options import Names, Options, preset_name
 from cellweave.data.junctions.events import JunctionFilters
+
+NO_EXPRESSION = "none"
+
+
+def _resolved(path: str) -> str:
+    return (
+        NO_EXPRESSION if path.lower() == NO_EXPRESSION else str(Path(path).expanduser().resolve())
+    )
+
+
+Expression = Annotated[str, AfterValidator(_resolved)] | None
 
 
 class TrainingParams(Options):
@@ -32,9 +44,9 @@ class TrainingParams(Options):
     lr_patience: int = Field(default=30, ge=0)
     lr_threshold: float = Field(default=0.0, ge=0)
     lr_min: float = Field(default=0.0, ge=0)
-    hidden_share: float = Field(default=0.5, ge=0, lt=1)
+    hidden_share: float = Field(default=0.65, ge=0, lt=1)
     reserved_share: float = Field(default=0.04, ge=0, le=0.5)
-    ridge: float = Field(default=30.0, ge=0)
+    ridge: float = Field(default=60.0, ge=0)
     kl_weight: float = Field(default=1.0, ge=0)
 
 
@@ -58,22 +70,35 @@ class EDDISPLICEParams(TrainingParams):
     encoder: Literal["knots", "pairs"] = "knots"
     concentration: float = Field(default=3.0, ge=0.01, le=1000)
     concentration_per_event: bool = True
-    half_weight_reads: float = Field(default=1.0, ge=0)
+    half_weight_reads: float = Field(default=4.0, ge=0)
     svd_shortcut: bool = True
+    align_batches: bool = True
 
 
-class SpliceParams(EDDISPLICEParams, JunctionFilters):
+class SPLICEVIParams(EDDISPLICEParams):
+    n_top_genes: int = Field(default=2000, ge=2)
+    modality_weights: Literal["precision", "equal", "universal", "cell", "concatenate"] = (
+        "precision"
+    )
+    modality_penalty: Literal["teacher", "Jeffreys", "MMD", "None"] | None = "teacher"
+    encode_coverage: bool = True
+
+
+class SpliceParams(SPLICEVIParams, JunctionFilters):
+    expression: Expression = None
     categorical_covariate_keys: Names = None
     continuous_covariate_keys: Names = None
     write_psi: bool = True
 
-    def of_model(self) -> dict[str, Any]:
-        return self.model_dump(include=set(EDDISPLICEParams.model_fields))
+    def of_model(self, *, is_joint: bool = False) -> dict[str, Any]:
+        kind = SPLICEVIParams if is_joint else EDDISPLICEParams
+        return self.model_dump(include=set(kind.model_fields))
 
 
 class SpliceQueryParams(Options):
     """The options of ``splice_vae_predict``."""
 
+    expression: Expression = None
     write_psi: bool = True
 
 
@@ -92,6 +117,10 @@ _PUBLISHED = {
     "svd_shortcut": False,
     "concentration_per_event": False,
     "half_weight_reads": 0.0,
+    "align_batches": False,
+    "modality_weights": "equal",
+    "modality_penalty": "Jeffreys",
+    "encode_coverage": False,
 }
 
 

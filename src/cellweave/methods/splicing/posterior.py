@@ -28,7 +28,7 @@ class Posterior:
         module = self.module
         if position is not None:
             z = torch.from_numpy(position).float().to(module.device).expand(pairs.n_cells, -1)
-            return module.decode(z, covariates)
+            return module.decode(z + module.shift(covariates), covariates)
         posterior = module.encode(pairs, covariates)
         if not n_draws:
             return module.decode(self.mean(posterior), covariates)

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 import torch
@@ -34,20 +35,23 @@ class Reads:
     numbers: np.ndarray
     # Keeps the events whose fixed, evenly spread draw for a cell lies in this range.
     window: tuple[float, float] = (0, 1)
+    # For the joint model: its genes' counts, and which of them the cells' file lacks.
+    genes: sparse.csr_matrix | None = None
+    missing_genes: np.ndarray | None = None
 
     def __len__(self) -> int:
         return self.counts.shape[0]
 
     def __getitem__(self, rows: np.ndarray) -> tuple[Pairs, Covariates]:
         device = self.module.device
-        covariates = (torch.from_numpy(v[rows]).to(device) for v in (self.categories, self.numbers))
+        covariates = (torch.from_numpy(values).to(device) for values in self._covariates(rows))
         return self._pairs(rows, device), Covariates(*covariates)
 
-    def on_host(self, rows: np.ndarray) -> tuple[sparse.csr_matrix, np.ndarray, np.ndarray]:
+    def on_host(self, rows: np.ndarray) -> tuple[Any, ...]:
         """Reads with an entry for every pair, and covariates: what ``assemble`` takes on a GPU."""
         pairs = self._pairs(rows, torch.device("cpu"))
         reads = pairs.matrix(pairs.reads, len(self.columns))
-        return reads, self.categories[rows], self.numbers[rows]
+        return reads, *self._covariates(rows)
 
     def assemble(self, reads: SparseCounts, *covariates: Tensor) -> tuple[Pairs, Covariates]:
         return Pairs.padded(reads, self.module.events), Covariates(*covariates)
@@ -55,6 +59,17 @@ class Reads:
     def in_chunks(self, rows: np.ndarray, most: int = 1024) -> Iterator[tuple[Pairs, Covariates]]:
         size = cells_holding(self.counts, _CHUNK_READS)
         return (self[part] for part in chunks(rows, max(1, min(size, most))))
+
+    def _covariates(self, rows: np.ndarray) -> list[np.ndarray]:
+        if self.genes is None:
+            return [self.categories[rows], self.numbers[rows]]
+        counts = self.genes[rows].toarray()
+        if self.missing_genes is not None and self.missing_genes.any():
+            # They take the level of the average training cell.
+            usual = np.expm1(self.module.get_buffer("gene_centre").cpu().numpy())
+            scale = counts.sum(1, keepdims=True) / usual[~self.missing_genes].sum()
+            counts[:, self.missing_genes] = scale * usual[self.missing_genes]
+        return [self.categories[rows], self.numbers[rows], counts]
 
     def _pairs(self, rows: np.ndarray, device: torch.device) -> Pairs:
         counts = self.counts[rows]

@@ -11,6 +11,7 @@ from cellweave.data.columns import UNLABELLED
 from cellweave.data.junctions.layers import EVENT
 from cellweave.data.record import batches_of, labels_of, notes_of
 from cellweave.graph.maps import umap_map
+from cellweave.methods.splicing.modalities import MODALITIES
 from cellweave.report.figures import PALETTE, maps_by_group, maps_by_value, panels, with_names
 from cellweave.report.page import Section
 from cellweave.report.verdict import Verdict
@@ -127,6 +128,23 @@ def differential_section(differential: pd.DataFrame) -> Section:
     return Section("Top events by label", [about], table if len(table) else None)
 
 
+def within_types_section(table: pd.DataFrame) -> Section:
+    title = "What splicing adds to expression"
+    joint = "The latent space reads the genes too, so its label score is mostly theirs."
+    if table.empty:
+        return Section(title, ["Too few events are observed in enough cells to tell.", joint])
+    found = table[table["fdr"] < FDR]
+    about = (
+        f"{len(found):,} of {len(table):,} variable events vary within an expression type, at an "
+        f"FDR of {FDR:.0%}. They follow a pattern found in other events, beyond what the type, the "
+        "genes' main axes, the batch and the depth explain. within_types.csv has every test."
+    )
+    shown = found.head(2 * _TOP_EVENTS).round({"psi_spread": 2}).drop(columns="p_value")
+    shown = shown.assign(fdr=shown["fdr"].map("{:.1e}".format))
+    shown.columns = ["Event", "Junction", "Cells", "Spread of PSI", "FDR"]
+    return Section(title, [about, joint], shown if len(shown) else None)
+
+
 def _coverage(cells: AnnData, summary: dict[str, Any]) -> Section:
     titles = {"qc_events": "Events observed in a cell", "qc_reads": "Junction reads in a cell"}
     figure = panels(list(titles.values()), height=280).update_layout(showlegend=False)
@@ -147,6 +165,9 @@ def _maps(cells: AnnData, rows: np.ndarray, seed: int) -> Section:
     labels, batches = labels_of(cells), batches_of(cells)
     depth = cells.obs["qc_events"].to_numpy()[rows]
     figures = [maps_by_value({"Depth": points}, depth, "Events", (depth.min(), depth.max()))]
+    if MODALITIES in cells.obs:
+        kinds = cells.obs[MODALITIES].to_numpy(str)
+        figures.append(maps_by_group({"Modalities": points}, kinds[rows], "Has", kinds))
     if len(np.unique(batches)) > 1:
         figures.insert(0, maps_by_group({"Batch": points}, batches[rows], "Batch", batches))
     if (labels != UNLABELLED).any():

@@ -9,6 +9,7 @@ import pandas as pd
 from anndata import AnnData
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import f1_score
+from sklearn.model_selection import GridSearchCV
 
 from cellweave.core.errors import InputError, listing
 from cellweave.data.columns import UNKNOWN, UNLABELLED
@@ -25,7 +26,9 @@ from cellweave.training.minibatches import chunks, stratified_sample
 logger = logging.getLogger(__name__)
 
 
-_BASELINE_CELLS = 20_000
+_BASELINE_CELLS, _TUNING_CELLS = 20_000, 2000
+_PENALTIES, _FOLDS = [1, 10, 100, 1000], 3
+_DRAWS = 1000
 _ENOUGH_OF_A_TYPE, _LEAST_RECALL = 10, 0.5
 
 
@@ -101,6 +104,36 @@ def judge_worst_type(found: dict[str, Any], detail: str) -> Verdict | None:
     return Verdict("care", headline, f"{detail} {share}", found["name"])
 
 
+def f1_gain_interval(labels: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> list[float]:
+    """The 95% bootstrap interval, over the test cells, of our macro F1 less theirs."""
+    types, codes = np.unique([labels, ours, theirs], return_inverse=True)
+    kinds, sizes = np.unique(codes.reshape(3, -1), axis=1, return_counts=True)
+    draws = np.random.default_rng(0).multinomial(len(labels), sizes / len(labels), _DRAWS)
+    truth, *found = kinds[..., None] == np.arange(len(types))
+    f1 = []
+    for predicted in found:
+        totals = draws @ truth + draws @ predicted
+        f1.append((2 * draws @ (truth & predicted) / totals.clip(1)).sum(1) / (totals > 0).sum(1))
+    return np.quantile(f1[0] - f1[1], [0.025, 0.975]).tolist()
+
+
+def tuned_regression(x: Any, labels: np.ndarray, seed: int) -> LogisticRegression:
+    """Class-balanced, with the penalty that three-fold validation on a sample likes best."""
+    classes = np.unique(labels, return_inverse=True)[1]
+    rows = stratified_sample(
+        classes, min(1, _TUNING_CELLS / len(labels)), 20, np.random.default_rng(seed)
+    )
+    regression = LogisticRegression(alpha=10, class_weight="balanced", max_iter=100)
+    # Stopping short costs a baseline little.
+    with warnings.catch_warnings(action="ignore", category=UserWarning):
+        if np.sort(np.bincount(classes))[-2] >= _FOLDS:
+            search = GridSearchCV(
+                regression, {"alpha": _PENALTIES}, scoring="f1_macro", cv=_FOLDS, refit=False
+            )
+            regression.set_params(**search.fit(x[rows], labels[rows]).best_params_)
+        return regression.fit(x, labels)
+
+
 def _logistic_regression(training: AnnData, test: AnnData, genes: list[str], seed: int) -> Arrays:
     labels = labels_of(training)
     classes = np.unique(labels, return_inverse=True)[1]
@@ -111,10 +144,7 @@ def _logistic_regression(training: AnnData, test: AnnData, genes: list[str], see
         depths = cells.obs["qc_counts"].to_numpy()[rows]
         return log_normalised(counts_of(cells.X[rows], cells.var, genes), depths)
 
-    # Stopping short costs a baseline little.
-    with warnings.catch_warnings(action="ignore", category=UserWarning):
-        regression = LogisticRegression(alpha=10, class_weight="balanced", max_iter=200)
-        regression.fit(expression(training, sample), labels[sample])
+    regression = tuned_regression(expression(training, sample), labels[sample], seed)
     parts = chunks(np.arange(test.n_obs), _BASELINE_CELLS)
     probabilities = np.vstack([regression.predict_proba(expression(test, rows)) for rows in parts])
     return {

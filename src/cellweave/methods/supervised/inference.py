@@ -98,7 +98,9 @@ def infer(
             embedding = module.embed(x - offsets[batches[cells]])
         embeddings.append(embedding.cpu())
         logits.append(module.classifier(embedding).cpu())
-    pooled = _pool_with_neighbours(module, counts, absent, torch.cat(novelty))
+    pooled = torch.cat(novelty).cpu().numpy()
+    if not module.params.linear_heads:  # which judge whole clusters instead
+        pooled = _pool_with_neighbours(module, counts, absent, torch.cat(novelty))
     return Inference(torch.cat(embeddings).numpy(), torch.cat(logits).numpy(), pooled, adjusted)
 
 

@@ -2,7 +2,7 @@
 
 import logging
 from types import EllipsisType
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, NotRequired
 
 import numpy as np
 import pandas as pd
@@ -28,10 +28,12 @@ from cellweave.data.counts import find_counts
 from cellweave.data.gene_identity import aliases
 from cellweave.data.gene_matching import AlignedCounts, align_genes
 from cellweave.data.genes import cells_per_gene, counts_of, gene_names
-from cellweave.data.large.streamed import columns_of
-from cellweave.methods.supervised.calibration import Calibration, calibrate
+from cellweave.data.large.streamed import Matrix, columns_of
+from cellweave.methods.supervised.calibration import FOR_LOG_ODDS, Calibration, calibrate
+from cellweave.methods.supervised.ensemble import combine
 from cellweave.methods.supervised.fitting import fit_simclr
-from cellweave.methods.supervised.inference import embed, infer
+from cellweave.methods.supervised.heads import Heads
+from cellweave.methods.supervised.inference import Inference, embed, infer
 from cellweave.methods.supervised.module import SimCLRModule
 from cellweave.methods.supervised.params import SimCLRParams, model_preset
 from cellweave.methods.supervised.split import hold_out, usable_labels
@@ -43,7 +45,7 @@ from cellweave.training.minibatches import chosen_rows
 
 logger = logging.getLogger(__name__)
 
-_LEAST_GENES = 300
+_LEAST_GENES, _LINEAR_GENES = 300, 1000
 _CALIBRATION_FRACTION = 0.2
 
 
@@ -54,11 +56,15 @@ class Prediction(NamedTuple):
     new_batches: list[str]
     missing_genes: list[str]
     notes: list[str]
+    # Which cells are unknown, or nearly so.
+    is_doubtful: np.ndarray
 
 
 class _Fit(NamedTuple):
     module: SimCLRModule
+    # Columns of the counts; and the places among them of those that the network reads.
     genes: np.ndarray
+    network_genes: np.ndarray
     outcome: Outcome
 
 
@@ -66,6 +72,8 @@ class SimCLRRecord(ModelRecord):
     # The types in the order of the logits, and the fields of ``Calibration``.
     classes: list[str]
     calibration: dict[str, float]
+    # The places in ``genes`` of those that the network reads. In format 1 it reads all.
+    network_genes: NotRequired[list[int]]
 
 
 class SimCLR(Model[SimCLRParams, SimCLRRecord]):
@@ -146,7 +154,7 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
             "Training on %s: %d cells of %d types.", device_name(target), len(labels), len(types)
         )
 
-        calibration, seconds = Calibration(), 0.0
+        calibration, seconds = FOR_LOG_ODDS if self.params.linear_heads else Calibration(), 0.0
         held = hold_out(labels, batches, _CALIBRATION_FRACTION, self.record["seed"])
         if held.any():
             trial = self._fit(counts[~held], classes[~held], codes[~held], len(names), target)
@@ -154,10 +162,14 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
             known = np.where(np.isin(known, codes[~held]), known, -1)
             present = np.zeros(len(trial.genes), bool)
             held_counts = columns_of(counts[held], trial.genes)
-            seen = infer(trial.module, held_counts, held_codes, known, present)
-            calibration = calibrate(seen.logits, seen.novelty, classes[held])
+            seen = _infer(
+                trial.module, trial.network_genes, held_counts, held_codes, known, present
+            )
+            calibration = calibrate(seen.logits, seen.novelty, classes[held], calibration)
             seconds = trial.outcome.seconds
-        self.module, chosen, outcome = self._fit(counts, classes, codes, len(names), target)
+        self.module, chosen, network_genes, outcome = self._fit(
+            counts, classes, codes, len(names), target
+        )
         summary: dict[str, Any] = vars(outcome) | {
             "seconds": outcome.seconds + seconds,
             "cells": len(labels),
@@ -165,6 +177,7 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
         self.record |= {
             "genes": genes[chosen].tolist(),
             "gene_aliases": aliases(found.var, genes[chosen]),
+            "network_genes": network_genes.tolist(),
             "batches": names.tolist(),
             "classes": types.tolist(),
             "calibration": calibration._asdict(),
@@ -179,11 +192,11 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
         """The projection's output for each cell. Another ``adata`` is aligned by gene name."""
         *_, arrays = self._read(adata)
         # A new batch is adjusted on all its cells, whichever are asked for.
-        embedding = embed(self.module, *arrays)
+        embedding = embed(self.module, *_for_network(self._network_genes, *arrays))
         return embedding[chosen_rows(len(embedding), indices)]
 
     def predict(self, adata: AnnData | None = None, *, soft: bool = False) -> pd.DataFrame:
-        """Each cell's ``label``, ``best_label``, ``confidence`` and ``novelty``.
+        """Each cell's ``label``, ``best_label``, ``confidence``, ``novelty`` and ``alternative``.
 
         With ``soft``, each trained type's probability, given that the cell is of one of them.
         """
@@ -199,20 +212,28 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
     ) -> Prediction:
         """Labels, embedding and logits at once, with what was done about genes and batches."""
         counts, names, arrays = self._read(adata, ignore_case=ignore_gene_case)
-        result = infer(self.module, *arrays)
+        result = _infer(self.module, self._network_genes, *arrays)
 
-        best = self.classes.to_numpy(dtype=str)[result.logits.argmax(1)]
+        types = self.classes.to_numpy(dtype=str)
+        best, second = types[result.logits.argmax(1)], self._calibration.runners_up(result.logits)
         columns = {
             "label": np.where(result.novelty > self._calibration.threshold, UNKNOWN, best),
             "best_label": best,
             "confidence": self._calibration.confidence(result.logits, result.novelty),
             "novelty": result.novelty,
+            "alternative": np.where(second < 0, "", types[second]),
         }
         new = names[result.adjusted].tolist()
         notes = [counts.note, *([f"Fitted as new batches: {listing(new)}."] if new else [])]
         table = pd.DataFrame(columns, self._chosen(adata).obs_names.rename("cell"))
         return Prediction(
-            table, result.embedding, result.logits, new, counts.missing.tolist(), notes
+            table,
+            result.embedding,
+            result.logits,
+            new,
+            counts.missing.tolist(),
+            notes,
+            self._calibration.is_doubtful(result.novelty),
         )
 
     @property
@@ -223,6 +244,10 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
     @property
     def _calibration(self) -> Calibration:
         return Calibration(**self.record["calibration"])
+
+    @property
+    def _network_genes(self) -> np.ndarray:
+        return np.array(self.record.get("network_genes", range(len(self.genes))), int)
 
     def _read(
         self, adata: AnnData | None, *, ignore_case: bool = False
@@ -239,7 +264,10 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
         return counts, names, (counts.matrix, codes, known, missing)
 
     def _new_module(self) -> SimCLRModule:
-        return self._module_for(len(self.genes), len(self.classes), len(self.batches))
+        module = self._module_for(len(self._network_genes), len(self.classes), len(self.batches))
+        if self.params.linear_heads:
+            _attach(module, Heads.empty(len(self.genes), len(self.classes)))
+        return module
 
     def _module_for(self, n_genes: int, n_classes: int, n_batches: int) -> SimCLRModule:
         with seeded(self.record["seed"], torch.device("cpu")):
@@ -253,15 +281,20 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
         n_batches: int,
         device: torch.device,
     ) -> _Fit:
-        genes = _telling_genes(counts, classes, self.params.genes_per_type)
-        module = self._module_for(len(genes), classes.max() + 1, n_batches).to(device)
-        chosen = columns_of(counts, genes)
-        outcome = fit_simclr(module, chosen, classes, batches, self.record["seed"])
-        return _Fit(module, genes, outcome)
+        params, seed = self.params, self.record["seed"]
+        ranked = _ranked_genes(counts, classes, params.genes_per_type)
+        wanted = max(_LEAST_GENES, (params.genes_per_type or len(ranked)) * (classes.max() + 1))
+        genes = np.sort(ranked[: max(wanted, _LINEAR_GENES * params.linear_heads)])
+        chosen, own = columns_of(counts, genes), np.flatnonzero(np.isin(genes, ranked[:wanted]))
+        module = self._module_for(len(own), classes.max() + 1, n_batches).to(device)
+        outcome = fit_simclr(module, columns_of(chosen, own), classes, batches, seed)
+        if params.linear_heads:
+            _attach(module, Heads.fit(chosen, classes, seed))
+        return _Fit(module, genes, own, outcome)
 
 
-def _telling_genes(counts: sparse.csr_matrix, classes: np.ndarray, each: int | None) -> np.ndarray:
-    """The columns of each class's best markers, taken in turns; or of every detected gene."""
+def _ranked_genes(counts: sparse.csr_matrix, classes: np.ndarray, each: int | None) -> np.ndarray:
+    """The detected genes' columns. With ``each``, the classes' markers lead, in turns."""
     detected = np.flatnonzero(cells_per_gene(counts))
     if len(detected) < 2:
         raise InputError(f"The labelled cells hold counts of only {len(detected)} gene(s).")
@@ -269,5 +302,30 @@ def _telling_genes(counts: sparse.csr_matrix, classes: np.ndarray, each: int | N
         return detected
     scores = contrast_groups(counts, classes).scores[:, detected]
     best_rank = (-scores).argsort(1).argsort(1).min(0)
-    wanted = max(_LEAST_GENES, each * len(scores))
-    return np.sort(detected[np.lexsort((-scores.max(0), best_rank))[:wanted]])
+    return detected[np.lexsort((-scores.max(0), best_rank))]
+
+
+def _attach(module: SimCLRModule, heads: Heads) -> None:
+    module.hold_heads({name: torch.tensor(values) for name, values in heads._asdict().items()})
+
+
+def _for_network(
+    genes: np.ndarray, counts: Matrix, batches: np.ndarray, known: np.ndarray, missing: np.ndarray
+) -> tuple[Any, ...]:
+    return columns_of(counts, genes), batches, known, missing[genes]
+
+
+def _infer(
+    module: SimCLRModule,
+    genes: np.ndarray,
+    counts: Matrix,
+    batches: np.ndarray,
+    known: np.ndarray,
+    missing: np.ndarray,
+) -> Inference:
+    network = infer(module, *_for_network(genes, counts, batches, known, missing))
+    if not module.params.linear_heads:
+        return network
+    heads = Heads(**{name: values.cpu().numpy() for name, values in module.heads.named_buffers()})
+    combined = combine(heads, network, counts, missing)
+    return network._replace(logits=combined.logits, novelty=combined.novelty)

@@ -64,6 +64,12 @@ class SimCLRModule(nn.Module):
             nn.Linear(latent, _CLASSIFIER_WIDTH), nn.ReLU(), nn.Linear(_CLASSIFIER_WIDTH, n_classes)
         )
 
+    def hold_heads(self, arrays: dict[str, Tensor]) -> None:
+        """The linear heads' arrays, so that they are stored with the weights."""
+        self.heads = nn.Module()
+        for name, values in arrays.items():
+            self.heads.register_buffer(name, values)
+
     @property
     def device(self) -> torch.device:
         return self.input_scale.device

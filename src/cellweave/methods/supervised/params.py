@@ -9,6 +9,7 @@ from cellweave.core.options import Names, Options, preset_name
 
 class SimCLRParams(Options):
     genes_per_type: int | None = Field(default=25, ge=1)
+    linear_heads: bool = True
     normalise: bool = True
     hidden_dim: int | None = Field(default=128, ge=2, le=8192)
     latent_dim: int = Field(default=32, ge=2, le=4096)
@@ -50,6 +51,7 @@ class PredictionParams(Options):
 
 _PUBLISHED = {
     "genes_per_type": None,
+    "linear_heads": False,
     "normalise": False,
     "hidden_dim": None,
     "latent_dim": 1024,

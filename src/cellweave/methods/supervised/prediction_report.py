@@ -17,6 +17,8 @@ from cellweave.report.verdict import Verdict
 
 _MANY_UNKNOWN, _MOST_UNKNOWN = 0.05, 0.5
 _LOW_CONFIDENCE = 0.7
+_MANY_DOUBTFUL, _FEWEST = 0.03, 10
+_LISTED_PAIRS = 8
 
 
 def summarise(cells: AnnData, prediction: Prediction, classes: list[str]) -> dict[str, Any]:
@@ -26,6 +28,8 @@ def summarise(cells: AnnData, prediction: Prediction, classes: list[str]) -> dic
         "worst_batch": {"name": unknown.idxmax(), "unknown_share": float(unknown.max())},
         "cells": len(table),
         "unknown_share": float((table["label"] == UNKNOWN).mean()),
+        "doubtful_share": float(prediction.is_doubtful.mean()),
+        "alternative_share": float((table["alternative"] != "").mean()),
         "mean_confidence": float(table["confidence"].mean()),
         "new_batches": prediction.new_batches,
         "missing_gene_count": len(prediction.missing_genes),
@@ -57,6 +61,11 @@ def judge(summary: dict[str, Any]) -> Verdict:
         return Verdict("bad", "This did not help: most cells are unknown.", f"{detail} {advice}")
     if unknown > _MANY_UNKNOWN:
         return Verdict("care", "Some cells are unlike any type in the reference.", detail)
+    if (doubtful := summary["doubtful_share"]) >= max(_MANY_DOUBTFUL, _FEWEST / summary["cells"]):
+        detail += (
+            f" {doubtful:.1%} are unknown or nearly so: sort by novelty, and check their markers."
+        )
+        return Verdict("care", "Some cells may be of a type that the reference lacks.", detail)
     if min(confidence, own["accuracy"] if own else 1) < _LOW_CONFIDENCE:
         return Verdict("care", "Many labels are uncertain.", detail)
     if failing := judge_worst_type(summary.get("worst_type", {}), detail):
@@ -77,6 +86,15 @@ def sections(
     counts = pd.DataFrame({"Cells": by_label.size(), "Mean confidence": by_label.mean().round(2)})
     counts = counts.sort_values("Cells", ascending=False).rename_axis("Label").reset_index()
     result = [Section("Labels", notes_of(cells) + prediction.notes, counts)]
+    if len(torn := table[(table["alternative"] != "") & (table["label"] != UNKNOWN)]):
+        names = np.sort(torn[["best_label", "alternative"]].to_numpy(str), axis=1)
+        pairs = pd.DataFrame(names, columns=["Either", "Or"]).value_counts().head(_LISTED_PAIRS)
+        about = (
+            "These cells could be of either type. predictions.csv has the second as alternative."
+        )
+        result.append(
+            Section("Pairs that cannot be told apart", [about], pairs.reset_index(name="Cells"))
+        )
     if plots:
         rows = sample_rows(len(table), seed)
         points = umap_map(prediction.embedding[rows], seed)

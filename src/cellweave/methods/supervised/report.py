@@ -10,12 +10,16 @@ from sklearn.metrics import confusion_matrix, f1_score
 from cellweave.core.errors import listing
 from cellweave.data.record import Arrays
 from cellweave.methods.supervised.calibration import reliability
-from cellweave.methods.supervised.evaluation import judge_worst_type, scores, worst_type
+from cellweave.methods.supervised.evaluation import (
+    f1_gain_interval,
+    judge_worst_type,
+    scores,
+    worst_type,
+)
 from cellweave.report.figures import GREY, PALETTE, named_ticks, panels, training_curves
 from cellweave.report.page import Section
 from cellweave.report.verdict import Verdict
 
-_CLEAR_GAIN = 0.01
 _USEFUL_ACCURACY = 0.7
 _ENOUGH_CELLS = 20
 _METHODS = {"cellweave": "", "Logistic regression": "baseline_"}
@@ -38,6 +42,13 @@ def summarise(test: Arrays) -> dict[str, Any]:
         "held_out_batches": test["held_out_batches"].tolist(),
         "scores": ours | {"unknown_share": float(test["unknown"].mean())},
         "logistic_regression_scores": baseline,
+        "macro_f1_gain": dict(
+            zip(
+                ("low", "high"),
+                f1_gain_interval(test["labels"], test["predictions"], test["baseline_predictions"]),
+                strict=True,
+            )
+        ),
         "worst_type": worst_type(test["labels"], test["predictions"]),
     }
     table = _kmeans_table(test)
@@ -54,9 +65,10 @@ def judge(summary: dict[str, Any]) -> Verdict:
         f"On {where}, accuracy is {ours['accuracy']:.2f} and macro F1 {ours['macro_f1']:.3f}; "
         f"logistic regression's macro F1 is {baseline['macro_f1']:.3f}."
     )
+    low, high = summary["macro_f1_gain"].values()
+    detail += f" The 95% interval of the difference is {low:+.3f} to {high:+.3f}."
     if not batches:
         detail += " Their batches were also trained on, so a new batch will score lower."
-    gain = ours["macro_f1"] - baseline["macro_f1"]
     if ours["accuracy"] < _USEFUL_ACCURACY:
         advice = "Check the labels, and merge the types that the confusion matrix mixes up."
         return Verdict("bad", "Many cells get the wrong label.", f"{detail} {advice}")
@@ -64,10 +76,10 @@ def judge(summary: dict[str, Any]) -> Verdict:
         return Verdict("care", "Too few cells were held out to judge the labels.", detail)
     if failing := judge_worst_type(summary["worst_type"], detail):
         return failing
-    if gain <= -_CLEAR_GAIN:
+    if high < 0:
         return Verdict("care", "This did not help: logistic regression does better.", detail)
-    if gain < _CLEAR_GAIN:
-        return Verdict("good", "The labels are as good as logistic regression's.", detail)
+    if low <= 0:
+        return Verdict("good", "The labels are level with logistic regression's.", detail)
     return Verdict("good", "The labels are better than logistic regression's.", detail)
 
 
@@ -77,7 +89,8 @@ def test_sections(test: Arrays, summary: dict[str, Any]) -> list[Section]:
     table = {name: [f"{summary[key][s]:.3f}" for s in _SCORES] for name, key in by_method}
     notes = [
         "A model that never saw these cells labelled them. The saved model was then trained on "
-        "all labelled cells. Logistic regression is class-balanced, and has the same genes."
+        "all labelled cells. Logistic regression is class-balanced, has the same genes, and "
+        "takes its penalty from cross-validation."
     ]
     if len(untrained := np.setdiff1d(test["labels"], test["classes"])):
         notes.append(f"Only the held-out cells hold {listing(untrained)}, whose F1 is therefore 0.")

@@ -9,6 +9,7 @@ import pandas as pd
 from scipy import sparse
 
 from cellweave.data.columns import rows_by_group
+from cellweave.graph.neighbours import Neighbours
 from cellweave.methods.velocity.flow import Flow
 from cellweave.methods.velocity.graph import unit
 from cellweave.methods.velocity.lead import even_capture, leads, surplus
@@ -36,13 +37,13 @@ class Kinetics:
         real, null = ((values - _at_rest(self._level, values)).var(0) for values in evened)
         return float(np.median(real / (null + 1e-12)))
 
-    def coupling(self) -> float:
-        """The median cell's cosine between the two layers' differences from the cells around it.
+    def coupling(self, around: Neighbours) -> float:
+        """The median cell's cosine between the two layers' differences from the cells ``around``.
 
         Boundaries between types, which a shuffle within types keeps, hardly move a median.
         """
-        around = self._average
-        details = [near - around @ (around @ (around @ near)) for near in self._near]
+        mean = around.matrix(np.full(around.indices.shape, 1 / around.indices.shape[1], np.float32))
+        details = (self._average @ near - mean @ near for near in self._near)
         spliced, unspliced = (unit(unit(detail.T).T) for detail in details)
         return float(np.median((spliced * unspliced).sum(1)))
 

@@ -29,6 +29,7 @@ from cellweave.methods.velocity.verdict import support_of
 
 _CHECKED_CELLS = 5000
 _GROUPS = 8
+_AROUND = 150
 # A gene counts as dynamic from this permutation score, which is a t statistic.
 _DYNAMIC = 3
 
@@ -90,7 +91,8 @@ def gather_evidence(model: VELOVI, cells: AnnData, seed: int) -> Evidence:
         "with_steady_state": _cosines(fits[0], baseline).mean(),
     }
     if counts:  # given moments are smooth already, so that no null can be made from them
-        scores |= {"departure": kinetics.departure(), "coupling": kinetics.coupling()}
+        around = find_neighbours(space, min(_AROUND, len(space) // 4))
+        scores |= {"departure": kinetics.departure(), "coupling": kinetics.coupling(around)}
     if model.params.is_guided:
         scores["with_guide"] = _cosines(reported, fits[0]).mean()
     if (share := record_of(cells).get("unspliced_share")) is not None:

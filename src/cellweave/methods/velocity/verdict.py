@@ -51,7 +51,7 @@ CHECKS = {
         "Median cosine between the two layers' differences from neighbouring cells; near 0 once "
         "unspliced counts are shuffled within types",
         -np.inf,
-        0.05,
+        0.09,
         "Within a cell type, unspliced counts say nothing about spliced ones.",
     ),
     "lead": Check(

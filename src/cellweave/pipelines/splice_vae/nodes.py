@@ -23,7 +23,9 @@ from cellweave.data.record import (
     with_results,
 )
 from cellweave.io.checkpoint import Checkpoint
+from cellweave.methods.splicing.modalities import FEWEST_PAIRED, GENES, with_genes
 from cellweave.methods.splicing.params import SpliceParams
+from cellweave.pipelines.splice_vae.joint import add_gene_counts
 from cellweave.report.page import Section, render_page, training_section
 from cellweave.shell.datasets.psi import PSI
 from cellweave.training.minibatches import chunks
@@ -35,6 +37,7 @@ _CHUNK_CELLS = 256
 
 def find_events(
     adata: AnnData,
+    expression: AnnData | None,
     batch_key: str | None,
     label_key: str | None,
     sample_key: str | None,
@@ -43,7 +46,9 @@ def find_events(
     if adata.n_obs < 2:
         raise InputError(f"splice_vae needs 2 cells or more, not {adata.n_obs}.")
     grouped, dropped = group_into_events(adata, params)
-    return described(grouped, batch_key, label_key, sample_key), dropped
+    return described(
+        add_gene_counts(grouped, expression), batch_key, label_key, sample_key
+    ), dropped
 
 
 def described(
@@ -65,7 +70,7 @@ def described(
         (seen == 0).sum(),
     )
     cells = assemble(adata.X, adata.obs, adata.var, dict(adata.obsm), record)
-    return with_results(cells, {"qc_reads": reads, "qc_events": seen}, {})
+    return with_genes(with_results(cells, {"qc_reads": reads, "qc_events": seen}, {}), adata)
 
 
 def train_model(
@@ -83,11 +88,18 @@ def embed_cells(
     """``params`` are either pipeline's options."""
     from cellweave.methods.splicing.report import EMBEDDING
 
-    model = cellweave.EDDISPLICE.from_checkpoint(checkpoint, device=device)
+    model = model_of(checkpoint, device)
     model.adata = model.setup_preprocessed(cells)
     embedding = model.get_latent_representation()
     psi = PSI(cells.obs, junctions_of(checkpoint), model.iter_psi() if params.write_psi else None)
-    return embedding_arrays(cells, embedding), with_results(cells, {}, {EMBEDDING: embedding}), psi
+    result = with_results(cells, {}, {EMBEDDING: embedding})
+    result.obsm.pop(GENES, None)
+    return embedding_arrays(cells, embedding), result, psi
+
+
+def model_of(checkpoint: Checkpoint, device: str) -> Any:
+    kind = cellweave.SPLICEVI if checkpoint.model == "SPLICEVI" else cellweave.EDDISPLICE
+    return kind.from_checkpoint(checkpoint, device=device)
 
 
 def junctions_of(checkpoint: Checkpoint) -> pd.DataFrame:
@@ -119,6 +131,12 @@ def predict_hidden_events(
     visible, hidden = evaluation.hide_events(evaluation.most_variable_events(sample), seed)
     if not visible.X.nnz or visible.var[EVENT].is_unique:
         return {}
+    if GENES in cells.obsm:
+        is_paired = with_genes(visible, cells, rows).obsm[GENES].getnnz(axis=1) * visible.X.getnnz(
+            axis=1
+        )
+        if np.count_nonzero(is_paired) < FEWEST_PAIRED:
+            return {}
     logger.info("Fitting the most variable events again with a fifth hidden, to test the model.")
     model = _trained(visible, record_of(cells).get("batch_key"), params, seed, device)
     return evaluation.hidden_errors(model, visible, hidden) or {}
@@ -128,11 +146,12 @@ def report_splicing(
     cells: AnnData,
     hidden: dict[str, Any],
     differential: pd.DataFrame,
+    within_types: pd.DataFrame,
     checkpoint: Checkpoint,
     source: str | None,
     seed: int,
 ) -> tuple[dict[str, Any], str]:
-    from cellweave.methods.splicing.report import TERMS
+    from cellweave.methods.splicing.report import FDR, TERMS, within_types_section
 
     training, history = (
         checkpoint.metadata["training"],
@@ -143,10 +162,14 @@ def report_splicing(
         "events, with a random fifth of each cell's events hidden."
     )
     last = [training_section(training, history, TERMS)]
+    more: dict[str, Any] = {"training": training}
+    if checkpoint.model == "SPLICEVI":
+        last.insert(0, within_types_section(within_types))
+        more["events_within_types"] = int((within_types.get("fdr", np.ones(0)) < FDR).sum())
     metrics, page = judge_and_report(
         "splice_vae", cells, hidden, note, differential, last, source, seed
     )
-    return metrics | {"training": training}, page
+    return metrics | more, page
 
 
 def judge_and_report(
@@ -180,11 +203,15 @@ def judge_and_report(
 def _trained(
     cells: AnnData, batch_key: str | None, params: SpliceParams, seed: int, device: str
 ) -> Any:
-    adata = assemble(cells.X, cells.obs, cells.var, {}, {})
+    adata, is_joint = (
+        with_genes(assemble(cells.X, cells.obs, cells.var, {}, {}), cells),
+        GENES in cells.obsm,
+    )
+    kind = cellweave.SPLICEVI if is_joint else cellweave.EDDISPLICE
     covariates = params.model_dump(
         include={"categorical_covariate_keys", "continuous_covariate_keys"}
     )
-    cellweave.EDDISPLICE.setup_anndata(adata, batch_key=batch_key, **covariates)
-    model = cellweave.EDDISPLICE(adata, seed=seed, **params.of_model())
+    kind.setup_anndata(adata, batch_key=batch_key, **covariates)
+    model = kind(adata, seed=seed, **params.of_model(is_joint=is_joint))
     model.train(device=device)
     return model

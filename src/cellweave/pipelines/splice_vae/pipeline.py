@@ -2,7 +2,7 @@
 
 from kedro.pipeline import Node, Pipeline
 
-from cellweave.pipelines.splice_vae import nodes
+from cellweave.pipelines.splice_vae import joint, nodes
 from cellweave.pipelines.wiring import RUN, namespaced, with_cell_table
 
 
@@ -13,6 +13,7 @@ def create_pipeline() -> Pipeline:
             nodes.find_events,
             [
                 "annotated",
+                "gene_counts",
                 "params:batch_key",
                 "params:label_key",
                 "params:sample_key",
@@ -43,10 +44,32 @@ def create_pipeline() -> Pipeline:
             name="predict_hidden_events",
             tags="train",
         ),
+        Node(
+            joint.impute_expression,
+            ["input", "model", "params:device"],
+            "expression",
+            name="impute_expression",
+            tags="infer",
+        ),
+        Node(
+            joint.vary_within_types,
+            ["input", "params:seed"],
+            "within_types",
+            name="vary_within_types",
+            tags="infer",
+        ),
         Node(nodes.compare_labels, "input", "differential", name="compare_labels", tags="infer"),
         Node(
             nodes.report_splicing,
-            ["cells", "hidden_events", "differential", "model", "params:input", "params:seed"],
+            [
+                "cells",
+                "hidden_events",
+                "differential",
+                "within_types",
+                "model",
+                "params:input",
+                "params:seed",
+            ],
             ["metrics", "report"],
             name="report_splicing",
             tags="report",

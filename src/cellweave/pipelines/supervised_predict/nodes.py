@@ -18,6 +18,7 @@ _OBS_COLUMNS = {
     "best_label": "best_label",
     "confidence": "label_confidence",
     "novelty": "novelty",
+    "alternative": "alternative_label",
 }
 
 

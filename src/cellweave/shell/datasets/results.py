@@ -23,7 +23,7 @@ from cellweave.shell.provenance import Provenance, sha256_of
 
 # Text, even where they look like numbers or missing values.
 _NAME_COLUMNS = "cell batch cluster label best_label group gene symbol event junction".split()
-_NAME_COLUMNS += "name evidence sample condition pair doubt set untested fate".split()
+_NAME_COLUMNS += "name evidence sample condition pair doubt set untested fate alternative".split()
 _NUMBER = re.compile(r"[-+](\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]")
 
 

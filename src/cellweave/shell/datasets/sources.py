@@ -13,12 +13,14 @@ from cellweave.core.errors import InputError
 from cellweave.data.columns import DEFAULT_BATCH_KEY
 from cellweave.data.markers import MarkerPanel
 from cellweave.data.record import RECORD, notes_of
+from cellweave.io.formats.anndata_stores import has_expression
 from cellweave.io.junctions.reading import read_junctions
 from cellweave.io.markers import read_markers
 from cellweave.io.reading import input_files, read_counts
 from cellweave.io.tables.cell_table import read_cell_table
 from cellweave.io.tables.names import NameTable, read_cluster_names, read_type_markers
 from cellweave.methods.hvae.simulation import simulate_demo
+from cellweave.methods.splicing.params import NO_EXPRESSION
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
 from cellweave.shell.datasets.previews import JSONPreview
@@ -126,6 +128,26 @@ class JunctionsDataset(CountsDataset):
         adata.obs = adata.obs.rename(columns={"sample": DEFAULT_BATCH_KEY})
         adata.uns[RECORD] = {"notes": []}
         return adata
+
+
+class GeneCountsDataset(SourceDataset[AnnData | None]):
+    """Gene counts for a file of ``junctions``: its own if it is a MuData, unless this is none."""
+
+    def __init__(self, filepath: str | None, junctions: str | None, **options: Any) -> None:
+        super().__init__(None if filepath == NO_EXPRESSION else filepath, **options)
+        self._mudata = Path(junctions) if junctions and filepath is None else None
+
+    def check(self) -> None:
+        self.files()
+
+    def files(self) -> list[Path]:
+        return [] if self.path is None else input_files(self.path)
+
+    def load(self) -> AnnData | None:
+        path = self.path or (
+            self._mudata if self._mudata and has_expression(self._mudata) else None
+        )
+        return None if path is None else read_counts(path)
 
 
 class CellTableDataset(SourceDataset[pd.DataFrame | None]):

@@ -1,6 +1,6 @@
 """Which cells of two sides could be in the same state, going by their place among the others.
 
-This only proposes. ``evidence`` decides.
+This only proposes, and each method has its own test.
 """
 
 import warnings
