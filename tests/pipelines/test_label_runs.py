@@ -22,7 +22,7 @@ def test_supervised_tests_first_and_then_learns_from_all(run, small, source, out
     run("supervised.test_batches=batch 2,supervised.run_type=kmeans", pipeline="supervised")
     folder = output / "supervised"
     table, test = pd.read_csv(folder / "predictions.csv"), np.load(folder / "evaluation.npz")
-    assert table.columns.tolist() == ["cell", "label", "best_label", "confidence"]
+    assert table.columns.tolist() == ["cell", "label", "best_label", "confidence", "alternative"]
     assert table["cell"].tolist() == small.obs_names.tolist()
     assert (table["best_label"] == truth.to_numpy()).mean() > 0.95
     assert test["obs_names"].tolist() == small.obs_names[31::2].tolist()

@@ -1,12 +1,14 @@
 import json
 
 import anndata as ad
+import h5py
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
 
 from cellweave import EDDISPLICE
+from cellweave.core import limits
 from cellweave.methods.splicing.simulation import simulate_splicing
 
 QUICK = "splice_vae.max_steps=60"
@@ -19,6 +21,35 @@ def small():
 
 def metrics(folder):
     return json.loads((folder / "metrics.json").read_text())
+
+
+@pytest.mark.slow
+def test_gene_counts_make_the_joint_model(run, small, source, output, tmp_path, monkeypatch):
+    rng, types = np.random.default_rng(0), pd.factorize(small.obs["label"])[0]
+    genes = ad.AnnData(
+        sparse.csr_matrix(rng.poisson(rng.lognormal(0, 1, (3, 50))[types])), small.obs
+    )
+    genes.var_names = "gene" + genes.var_names
+    small[20:].copy().write_h5ad(source)
+    genes[:200].copy().write_h5ad(tmp_path / "genes.h5ad")
+    run(f"{QUICK},splice_vae.expression={tmp_path / 'genes.h5ad'}", pipeline="splice_vae")
+    cells = ad.read_h5ad(output / "splice_vae" / "cells.h5ad")
+    kinds = cells.obs["modalities"].value_counts().to_dict()
+    assert kinds == {"both": 180, "splicing": 40, "expression": 20}
+    imputed = ad.read_h5ad(output / "splice_vae" / "expression.h5ad")
+    assert imputed.obs_names.equals(small.obs_names[200:])
+    assert metrics(output / "splice_vae")["events_within_types"] == 0
+
+    with h5py.File(both := tmp_path / "both.h5mu", "w") as file:
+        for name, part in [("splicing", small[20:]), ("rna", genes[:200])]:
+            ad.io.write_elem(file.require_group("mod"), name, part.copy())
+    monkeypatch.setattr(limits, "MAX_HELD_BYTES", 0)
+    run(f"input={both},reference={output},output={tmp_path / 'new'}", pipeline="splice_vae_predict")
+    again = np.load(tmp_path / "new" / "splice_vae_predict" / "embedding.npz")["embedding"]
+    np.testing.assert_allclose(again, cells.obsm["X_splice"], atol=1e-4)
+    run(f"{QUICK},input={both},output={tmp_path / 'disk'}", pipeline="splice_vae")
+    again = np.load(tmp_path / "disk" / "splice_vae" / "embedding.npz")["embedding"]
+    np.testing.assert_allclose(again, cells.obsm["X_splice"], atol=1e-4)
 
 
 @pytest.mark.slow

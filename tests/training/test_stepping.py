@@ -16,7 +16,7 @@ from cellweave import HVAE, SimCLR, resumable
 from cellweave.data.large.streamed import StreamedCounts
 from cellweave.methods.hvae.params import HVAEParams
 from cellweave.methods.hvae.simulation import simulate_batches
-from cellweave.methods.splicing.params import EDDISPLICEParams
+from cellweave.methods.splicing.params import EDDISPLICEParams, SPLICEVIParams
 from cellweave.methods.supervised.params import SimCLRParams
 from cellweave.methods.velocity.params import VELOVIParams
 from cellweave.training import loaders, loop, resume, stepping
@@ -208,7 +208,13 @@ def test_buckets_are_few_and_little_larger():
 
 @pytest.mark.parametrize(
     "name, kind",
-    list(zip(MODELS, [HVAEParams, SimCLRParams, VELOVIParams, EDDISPLICEParams], strict=True)),
+    list(
+        zip(
+            MODELS,
+            [HVAEParams, SimCLRParams, VELOVIParams, EDDISPLICEParams, SPLICEVIParams],
+            strict=True,
+        )
+    ),
 )
 def test_the_benchmark_reads_the_defaults(name, kind):
     assert kind().model_dump().items() <= vars(defaults(name)).items()

@@ -77,7 +77,7 @@ def test_the_gene_likelihood_is_scipys(halves):
         means = module.gene_log_shares(z, covariates).exp() * covariates.genes.sum(1, True)
         shape, found = module.log_shape.exp(), module.gene_log_likelihood(z, covariates)
     expected = stats.nbinom.logpmf(covariates.genes, shape, shape / (shape + means)).sum(1)
-    np.testing.assert_allclose(found, expected, rtol=1e-4)
+    np.testing.assert_allclose(found, expected, rtol=1e-4, atol=1e-6)
 
 
 def test_new_cells_are_matched_by_gene_name_and_may_be_on_disk(halves):

@@ -5,7 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.special import logsumexp, softmax
 
-from cellweave.methods.supervised.calibration import calibrate, calibration_error
+from cellweave.methods.supervised.calibration import Calibration, calibrate, calibration_error
 from cellweave.methods.supervised.fitting import supervised_nt_xent
 from cellweave.methods.supervised.kmeans import score_kmeans
 from cellweave.methods.supervised.split import hold_out
@@ -31,7 +31,7 @@ def test_calibration_undoes_exaggerated_logits(exaggeration):
     rng = np.random.default_rng(0)
     logits, novelty = rng.normal(0, 2, (6000, 4)), rng.normal(0, 0.1, 6000)
     classes = rng.multinomial(1, softmax(logits, 1)).argmax(1)
-    fitted = calibrate(exaggeration * logits[:3000], novelty[:3000], classes[:3000])
+    fitted = calibrate(exaggeration * logits[:3000], novelty[:3000], classes[:3000], Calibration())
     assert fitted.temperature == pytest.approx(exaggeration, rel=0.2)
     confidence = fitted.confidence(exaggeration * logits, novelty)[3000:]
     assert calibration_error(confidence, (logits.argmax(1) == classes)[3000:]) < 0.03

@@ -21,8 +21,8 @@ from cellweave.training.minibatches import chunks
 
 _CLUSTERED_CELLS = 10_000
 _COMPONENTS, _NEIGHBOURS, _RESOLUTION = 20, 10, 1.5
-# Fewer cells than this have no neighbours to learn from.
-_FEWEST_CELLS = 10
+# Fewer cells than this have no neighbours to learn from, and are unknown from this oddness.
+_FEWEST_CELLS, _ODD_ALONE = 10, 1
 # So that its neighbours can never overrule a cell that is sure.
 _DISSENT = 0.1
 # A cell that is odder than its cluster by more than this is judged for itself.
@@ -59,18 +59,18 @@ def combine(heads: Heads, network: Inference, counts: Matrix, missing: np.ndarra
     logits = log_softmax((np.vstack(votes) + log_softmax(network.logits, 1)) / 3, 1)
     probabilities = np.exp(logits[sample])
 
-    clusters = np.arange(n_cells)
-    if n_cells >= _FEWEST_CELLS:
-        space = np.vstack(points)
-        own = find_neighbours(space[sample], min(_NEIGHBOURS, n_cells // 5))
-        links = own.matrix(np.ones(own.indices.shape))
-        found = leiden(
-            links + links.T, resolution=_RESOLUTION, flavor="igraph", n_iterations=2, seed=0
-        )
-        near = among_fitted(space, sample, own).indices
-        clusters = found[near[:, 0]]
-        clusters[sample] = found
-        logits += np.log(sum(probabilities[column] for column in near.T) / near.shape[1] + _DISSENT)
+    if n_cells < _FEWEST_CELLS:
+        novelty = _ODDS_PER_UNIT * (network.novelty - _ODD_ALONE)
+        return Combined(logits.astype(np.float32), novelty, np.arange(n_cells), pd.DataFrame())
+
+    space = np.vstack(points)
+    own = find_neighbours(space[sample], min(_NEIGHBOURS, n_cells // 5))
+    links = own.matrix(np.ones(own.indices.shape))
+    found = leiden(links + links.T, resolution=_RESOLUTION, flavor="igraph", n_iterations=2, seed=0)
+    near = among_fitted(space, sample, own).indices
+    clusters = found[near[:, 0]]
+    clusters[sample] = found
+    logits += np.log(sum(probabilities[column] for column in near.T) / near.shape[1] + _DISSENT)
 
     sizes = np.bincount(clusters[sample])
     mean = sparse.csr_matrix(

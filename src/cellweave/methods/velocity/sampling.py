@@ -13,9 +13,7 @@ from cellweave.methods.velocity.moment_table import rows_of
 def sample_of(cells: AnnData, seed: int, most: int, layers: Iterable[str] = MOMENTS) -> AnnData:
     """With dense ``layers`` and no graph. They are the cells that ``sample_rows`` chooses."""
     rows = sample_rows(cells.n_obs, seed, most)
-    obsm = {
-        name: values[rows] for name, values in cells.obsm.items() if not hasattr(values, "iloc")
-    }
+    obsm = {name: getattr(values, "iloc", values)[rows] for name, values in cells.obsm.items()}
     sample = assemble(None, cells.obs.iloc[rows], cells.var, obsm, record_of(cells))
     sample.uns = cells.uns | sample.uns
     sample.layers.update({name: rows_of(cells.layers[name], rows) for name in layers})
