@@ -26,7 +26,7 @@ splice_vae:
   encoder: knots                    # or pairs, which runs h on every observed pair
   max_nobs: -1                      # pairs that h takes at a time under encoder=pairs; all if negative
   pool_mode: mean                   # or sum
-  half_weight_reads: 4.0            # an event with this many reads counts half in the encoder
+  half_weight_reads: 1.0            # an event with this many reads counts half in the encoder
   initialize_embeddings_from_pca: true
   svd_shortcut: true                # add the cell's place in that SVD to its posterior mean
   align_batches: true               # take a batch's shift out of the latent space, if two states share it
@@ -48,9 +48,9 @@ splice_vae:
   lr_schedule: cosine               # or constant
   weight_decay: 0.01
   eps: 1.0e-8
-  hidden_share: 0.65                # of a cell's events that the encoder does not see in a step
+  hidden_share: 0.5                 # of a cell's events that the encoder does not see in a step
   reserved_share: 0.04              # of events kept out of training, to choose the decoder's scale
-  ridge: 60.0                       # precision of the prior on the decoder's loadings
+  ridge: 30.0                       # precision of the prior on the decoder's loadings
   kl_weight: 1.0
   n_steps_kl_warmup: null           # beats the next; 30% of training if both are null
   n_epochs_kl_warmup: null

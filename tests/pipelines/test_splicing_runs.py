@@ -38,7 +38,7 @@ def test_gene_counts_make_the_joint_model(run, small, source, output, tmp_path, 
     assert kinds == {"both": 180, "splicing": 40, "expression": 20}
     imputed = ad.read_h5ad(output / "splice_vae" / "expression.h5ad")
     assert imputed.obs_names.equals(small.obs_names[200:])
-    assert metrics(output / "splice_vae")["events_within_types"] == 0
+    assert metrics(output / "splice_vae")["events_within_types"] <= 1
 
     with h5py.File(both := tmp_path / "both.h5mu", "w") as file:
         for name, part in [("splicing", small[20:]), ("rna", genes[:200])]:

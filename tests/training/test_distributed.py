@@ -6,7 +6,7 @@ import torch
 from sklearn.cluster import KMeans
 from sklearn.metrics import adjusted_rand_score
 
-from cellweave import EDDISPLICE, HVAE, VELOVI, SimCLR, on_devices
+from cellweave import EDDISPLICE, HVAE, SPLICEVI, VELOVI, SimCLR, on_devices
 from cellweave.core.errors import CellweaveError, InputError
 from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.methods.splicing.simulation import simulate_splicing
@@ -47,6 +47,8 @@ def test_two_ranks_give_one_processes_gradient(monkeypatch, tmp_path):
         moments = VELOVI.preprocess(simulate_velocity(101, 30))
         trained(VELOVI, moments, max_steps=1, dropout_rate=0, flow_weight=0, validation_fraction=0)
         trained(EDDISPLICE, simulate_splicing(61, 30), max_steps=1, dropout_rate=0, hidden_share=0)
+        paired = SPLICEVI.pair(simulate_splicing(61, 30), simulate_batches(50, 30))
+        trained(SPLICEVI, paired, max_steps=1, dropout_rate=0, hidden_share=0)
         return list(gradients)
 
     monkeypatch.setattr(Adam, "step", recording)
@@ -54,7 +56,7 @@ def test_two_ranks_give_one_processes_gradient(monkeypatch, tmp_path):
     with on_devices(2, "cpu"):
         assert world.size == 2
         together = first_gradients()
-    assert len(alone) == 3
+    assert len(alone) == 4
     for ours, expected in zip(together, alone, strict=True):
         assert 0 < (ours - expected).norm() < 1e-5 * expected.norm()
 

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from cellweave import EDDISPLICE, HVAE, VELOVI, SimCLR, resumable
+from cellweave import EDDISPLICE, HVAE, SPLICEVI, VELOVI, SimCLR, resumable
 from cellweave.methods.hvae.simulation import simulate_batches
 from cellweave.methods.splicing.simulation import simulate_splicing
 from cellweave.methods.velocity.simulation import simulate_velocity
@@ -44,6 +44,9 @@ FITS = {
         VELOVI, VELOVI.preprocess(simulate_velocity(150, 40)), max_steps=30
     ),
     "splicing": lambda: weights(EDDISPLICE, simulate_splicing(80, 40), **WATCHED),
+    "joint": lambda: weights(
+        SPLICEVI, SPLICEVI.pair(simulate_splicing(80, 40), simulate_batches(70, 30)), **WATCHED
+    ),
 }
 
 

@@ -17,7 +17,7 @@ if TYPE_CHECKING:
 
 
 # Offsets are held less than loadings, or batch effects would move into z.
-_OFFSET_RIDGE = 0.05
+_OFFSET_RIDGE = 0.1
 _BRIDGE_RIDGE = 2.0
 
 

@@ -44,9 +44,9 @@ class TrainingParams(Options):
     lr_patience: int = Field(default=30, ge=0)
     lr_threshold: float = Field(default=0.0, ge=0)
     lr_min: float = Field(default=0.0, ge=0)
-    hidden_share: float = Field(default=0.65, ge=0, lt=1)
+    hidden_share: float = Field(default=0.5, ge=0, lt=1)
     reserved_share: float = Field(default=0.04, ge=0, le=0.5)
-    ridge: float = Field(default=60.0, ge=0)
+    ridge: float = Field(default=30.0, ge=0)
     kl_weight: float = Field(default=1.0, ge=0)
 
 
@@ -70,7 +70,7 @@ class EDDISPLICEParams(TrainingParams):
     encoder: Literal["knots", "pairs"] = "knots"
     concentration: float = Field(default=3.0, ge=0.01, le=1000)
     concentration_per_event: bool = True
-    half_weight_reads: float = Field(default=4.0, ge=0)
+    half_weight_reads: float = Field(default=1.0, ge=0)
     svd_shortcut: bool = True
     align_batches: bool = True
 

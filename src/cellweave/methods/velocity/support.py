@@ -23,6 +23,8 @@ class Kinetics:
     ) -> None:
         self._average = average
         self._near = average @ spliced, average @ unspliced
+        # Between the two layers of single cells, beyond their neighbours'.
+        self.own_coupling = _cosine(spliced - self._near[0], unspliced - self._near[1])
         self._level = average @ self._near[0]
         at_rest = _at_rest(self._level, unspliced)
         null = at_rest + np.random.default_rng(seed).permutation(unspliced - at_rest)
@@ -43,9 +45,7 @@ class Kinetics:
         Boundaries between types, which a shuffle within types keeps, hardly move a median.
         """
         mean = around.matrix(np.full(around.indices.shape, 1 / around.indices.shape[1], np.float32))
-        details = (self._average @ near - mean @ near for near in self._near)
-        spliced, unspliced = (unit(unit(detail.T).T) for detail in details)
-        return float(np.median((spliced * unspliced).sum(1)))
+        return _cosine(*(self._average @ near - mean @ near for near in self._near))
 
     def leads(self, tested: list[tuple[np.ndarray, Flow]], groups: np.ndarray) -> pd.DataFrame:
         """For each group and then for all cells: the genes' mean lead, and its z score.
@@ -70,6 +70,11 @@ class Kinetics:
                 "z": real * np.sqrt(found.shape[-1]) / (found[0].std(-1) + 1e-12),
             }
         )
+
+
+def _cosine(spliced: np.ndarray, unspliced: np.ndarray) -> float:
+    """The median cell's, with every gene on one scale."""
+    return float(np.median((unit(unit(spliced.T).T) * unit(unit(unspliced.T).T)).sum(1)))
 
 
 def _at_rest(spliced: np.ndarray, unspliced: np.ndarray) -> np.ndarray:

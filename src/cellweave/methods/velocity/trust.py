@@ -30,6 +30,8 @@ from cellweave.methods.velocity.verdict import support_of
 _CHECKED_CELLS = 5000
 _GROUPS = 8
 _AROUND = 150
+# Boundaries between real types gave half this lead. Beyond it, single cells need show nothing.
+_CLEAR_LEAD = 0.25
 # A gene counts as dynamic from this permutation score, which is a t statistic.
 _DYNAMIC = 3
 
@@ -93,6 +95,8 @@ def gather_evidence(model: VELOVI, cells: AnnData, seed: int) -> Evidence:
     if counts:  # given moments are smooth already, so that no null can be made from them
         around = find_neighbours(space, min(_AROUND, len(space) // 4))
         scores |= {"departure": kinetics.departure(), "coupling": kinetics.coupling(around)}
+        if scores["lead"] < _CLEAR_LEAD:
+            scores["own_coupling"] = kinetics.own_coupling
     if model.params.is_guided:
         scores["with_guide"] = _cosines(reported, fits[0]).mean()
     if (share := record_of(cells).get("unspliced_share")) is not None:

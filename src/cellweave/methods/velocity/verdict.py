@@ -54,6 +54,13 @@ CHECKS = {
         0.09,
         "Within a cell type, unspliced counts say nothing about spliced ones.",
     ),
+    "own_coupling": Check(
+        "Within single cells",
+        "The same for each cell's own counts, which a shuffle leaves at 0 in data of any size",
+        -np.inf,
+        0.01,
+        "A cell's unspliced counts fit its neighbours' spliced counts as well as its own.",
+    ),
     "lead": Check(
         "Unspliced leads",
         "How well unspliced foretells the change in spliced, along a flow from other genes, beyond "
@@ -98,7 +105,7 @@ def support_of(groups: pd.DataFrame, scores: dict[str, float]) -> np.ndarray:
         groups["z"].abs() >= _LEAST_Z
     )
     is_clear &= groups["agreement"].abs() >= _LEAST_AGREEMENT
-    for name in ("departure", "coupling"):
+    for name in ("departure", "coupling", "own_coupling"):
         is_clear &= scores.get(name, np.inf) >= CHECKS[name].passes_from
     is_along = groups["lead"] * groups["agreement"] > 0
     return np.select([is_clear & is_along, is_clear], [SUPPORTED, "contradicted"], "no support")
