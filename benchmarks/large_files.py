@@ -11,6 +11,8 @@ from scipy import sparse
 
 from cellweave.io.markers import read_markers
 
+# Of type 0.
+RARE_SHARE = 1 / 5000
 _BLOCK_CELLS = 5000
 # These give about 700 non-zeros a cell among 20,000 genes.
 _READS = 918
@@ -23,7 +25,8 @@ def write_counts(
     rng = np.random.default_rng(0)
     base = rng.normal(0, 1.9, n_genes)
     types = rng.normal(0, 1.5, (n_types, n_genes)) * (rng.random((n_types, n_genes)) < 0.05)
-    labels = rng.choice(n_types, n_cells, p=rng.dirichlet(np.full(n_types, 3)))
+    shares = rng.dirichlet(np.full(n_types - 1, 3))
+    labels = rng.choice(n_types, n_cells, p=[RARE_SHARE, *(1 - RARE_SHARE) * shares])
     batches = np.arange(n_cells) * n_batches // n_cells
     obs = pd.DataFrame(
         {

@@ -11,7 +11,7 @@ from pathlib import Path
 
 import anndata as ad
 import numpy as np
-from sklearn.metrics import adjusted_rand_score
+from sklearn.metrics import adjusted_rand_score, f1_score
 
 from benchmarks import peers
 from benchmarks.command import measured
@@ -40,6 +40,11 @@ def report_recall(output: Path) -> None:
     cleaned = np.load(output / "cleanup" / "confidence.npz")
     agreement = adjusted_rand_score(cleaned["labels"], cleaned["clusters"])
     print(f"ARI of clusters and planted types: {agreement:.3f}")
+    is_rare = cleaned["labels"] == "type 0"
+    best = max(
+        f1_score(is_rare, cleaned["clusters"] == c) for c in set(cleaned["clusters"][is_rare])
+    )
+    print(f"F1 of the best cluster for the type of {is_rare.sum()} cells: {best:.2f}")
     points = np.random.default_rng(0).permutation(cleaned["embedding"])
     fitted, others = points[:50_000], points[50_000:55_000]
     for k in (5, 60):

@@ -17,7 +17,7 @@ from omegaconf import OmegaConf
 
 from cellweave.core.errors import CellweaveError, InputError, listing
 from cellweave.shell.project import create_project, option_groups, tracking_uri
-from cellweave.shell.running import run_pipelines
+from cellweave.shell.typos import refuse_typos
 
 # The libraries' imports leave about a million objects, none of them garbage. Each full collection
 # would visit them all: again and again as they load, and several more times at exit.
@@ -119,6 +119,10 @@ def cli() -> None:
 @_plain_errors()
 def run(pipeline: str | None, pipelines: list[str], **options: Any) -> None:
     """Run a pipeline. After a kill, the same command goes on."""
+    if not options["conf_source"]:
+        refuse_typos(options["params"])
+    from cellweave.shell.running import run_pipelines
+
     run_pipelines([pipeline, *pipelines] if pipeline else pipelines, options)
 
 

@@ -44,6 +44,25 @@ def test_a_deleted_report_is_drawn_again_from_the_recorded_settings(run, source,
 
 
 @pytest.mark.slow
+def test_only_the_step_whose_option_changed_runs_again(run, output, tmp_path):
+    run("cleanup.resolution=1", pipeline=None)
+    model = output / "hvae" / "model.safetensors"
+    written = model.stat().st_mtime_ns
+    run("cleanup.doublets=false", pipeline=None)
+    assert model.stat().st_mtime_ns == written
+    run(f"cleanup.doublets=false,output={tmp_path / 'fresh'}", pipeline=None)
+    for name in ("confidence.npz", "markers.csv"):
+        assert contents(output / "cleanup")[name] == contents(tmp_path / "fresh" / "cleanup")[name]
+    assert not (output / "outdated").exists() and (output / "explore.html").exists()
+
+    cells = output / "preprocess" / "cells.h5ad"
+    prepared = cells.stat().st_mtime_ns
+    run("hvae.latent_dim=5", pipeline=None)
+    assert np.load(output / "cleanup" / "confidence.npz")["embedding"].shape[1] == 5
+    assert cells.stat().st_mtime_ns == prepared
+
+
+@pytest.mark.slow
 def test_slices_never_mix_settings(run, output):
     run("hvae.latent_dim=5", "--to-outputs", "hvae.model")
     assert set(contents(output / "hvae")) == {"model.safetensors", "history.csv", "run.json"}

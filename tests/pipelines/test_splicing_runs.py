@@ -41,6 +41,7 @@ def test_gene_counts_make_the_joint_model(run, small, source, output, tmp_path, 
     assert metrics(output / "splice_vae")["events_within_types"] <= 1
 
     with h5py.File(both := tmp_path / "both.h5mu", "w") as file:
+        ad.io.write_elem(file, "obs", small.obs[[]])
         for name, part in [("splicing", small[20:]), ("rna", genes[:200])]:
             ad.io.write_elem(file.require_group("mod"), name, part.copy())
     monkeypatch.setattr(limits, "MAX_HELD_BYTES", 0)

@@ -3,6 +3,7 @@
 import hashlib
 import json
 import re
+from importlib.metadata import version
 from pathlib import Path
 from typing import Any, Self
 
@@ -27,6 +28,7 @@ class Provenance(BaseModel):
     params: dict[str, Any] | None = None
     sources: dict[str, str] = {}
     file_digests: dict[str, str] = {}
+    version: str | None = None
 
     @classmethod
     def read(cls, folder: Path) -> Self:
@@ -38,7 +40,9 @@ class Provenance(BaseModel):
             ) from None
 
     def write(self, folder: Path) -> None:
-        record = self.model_copy(update={"file_digests": _digests(folder)})
+        record = self.model_copy(
+            update={"file_digests": _digests(folder), "version": version("cellweave")}
+        )
         with replacing(folder / RUN_FILE) as temporary:
             temporary.write_text(record.model_dump_json(indent=2), encoding="utf-8")
 
@@ -52,6 +56,14 @@ class Provenance(BaseModel):
             or self.fingerprints.get(name) not in (None, new.fingerprints[name])
             for name, new in newer.items()
         )
+
+    def stands_for(self, new: Self, folder: Path) -> bool:
+        """Whether ``folder`` holds, untouched, just what the ``new`` run would write there."""
+        was, now = (
+            record.model_dump(exclude={"file_digests", "version"}) for record in (self, new)
+        )
+        is_same = was == now and self.version == version("cellweave")
+        return is_same and _digests(folder) == self.file_digests
 
     def gives_way_to(self, new: Self, folder: Path) -> bool:
         """Whether ``folder`` may go: it can be made again, and holds nothing of the user's."""

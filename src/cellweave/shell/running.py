@@ -16,7 +16,7 @@ from kedro.framework.startup import bootstrap_project
 
 from cellweave.core.errors import InputError, listing
 from cellweave.shell.project import CONF, enclosing_project, logging_file
-from cellweave.shell.slicing import completed, is_slice
+from cellweave.shell.slicing import completed, is_slice, without_finished_steps
 
 logger = logging.getLogger(__name__)
 
@@ -45,5 +45,5 @@ def run_pipelines(names: list[str], options: dict[str, Any]) -> None:
             warnings.simplefilter("ignore", DeprecationWarning)
             warnings.simplefilter("ignore", FutureWarning)
             warnings.showwarning = lambda text, *_, **__: logger.warning("Warning: %s", text)
-        if chosen := completed(names, options) if is_slice(options) else options:
+        if chosen := (completed if is_slice(options) else without_finished_steps)(names, options):
             click.get_current_context().invoke(kedro_run, pipeline=None, pipelines=names, **chosen)

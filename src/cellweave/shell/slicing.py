@@ -10,10 +10,12 @@ from kedro.io import DataCatalog, MemoryDataset
 from kedro.pipeline import Pipeline
 from omegaconf import OmegaConf
 
-from cellweave.core.errors import InputError
+from cellweave.core.errors import InputError, listing
 from cellweave.core.options import preset_name
 from cellweave.shell.datasets.base import ResultDataset
-from cellweave.shell.plan import datasets_of
+from cellweave.shell.output_folder import results_in
+from cellweave.shell.parameters import RunParams
+from cellweave.shell.plan import datasets_of, plan_run
 from cellweave.shell.provenance import RUN_FILE, Provenance
 
 logger = logging.getLogger(__name__)
@@ -36,11 +38,7 @@ def is_slice(options: dict[str, Any]) -> bool:
 
 def completed(names: list[str], options: dict[str, Any]) -> dict[str, Any] | None:
     """The options of ``kedro run`` for this slice, or None if there is nothing to do."""
-    whole, typed = combined(names), options["params"]
-    where: Any = {name: options.get(name) for name in ("env", "conf_source")}
-    session: Any = KedroSession.create(runtime_params=typed, **where)
-    with session:
-        catalog = session.load_context().catalog
+    whole, typed, catalog = combined(names), options["params"], _catalog(options)
     try:
         part = whole.filter(**{ours: options.get(theirs) for theirs, ours in _FILTERS.items()})
     except ValueError as error:
@@ -53,13 +51,59 @@ def completed(names: list[str], options: dict[str, Any]) -> dict[str, Any] | Non
             return None
         # A model that is trained again outdates what was made from the earlier one.
         part = part.from_nodes(*(n.name for n in part.only_nodes_with_outputs(*missing).nodes))
+    params = OmegaConf.to_container(OmegaConf.merge(_recorded(whole, catalog, typed), typed))
+    chosen = {"node_names": _with_unstored_inputs(part, whole, catalog), "params": params}
+    return options | dict.fromkeys(_FILTERS, ()) | {_ONLY_MISSING: False} | chosen
+
+
+def without_finished_steps(names: list[str], options: dict[str, Any]) -> dict[str, Any]:
+    """Where only a later pipeline's options have changed, the options that run it alone."""
+    whole = combined(names)
+    if len({node.namespace for node in whole.nodes}) < 2:
+        return options
+    catalog = _catalog(options)
+    results = datasets_of(ResultDataset, whole.all_outputs(), catalog)
+    given = catalog.load("parameters")
+    if not any(dataset.final_path.with_name(RUN_FILE).exists() for dataset in results.values()):
+        return options
+    plan = plan_run(whole, whole, catalog, RunParams.parse(given, own=given))
+    stored = results_in(plan.output)
+    finished = {
+        name
+        for name, new in plan.provenance.items()
+        if name in stored and stored[name].stands_for(new, plan.output / name)
+    }
+    # A result that lies elsewhere, or that an earlier slice left out, is made again.
+    wanted = [
+        name
+        for name, dataset in results.items()
+        if name not in plan.results
+        or dataset.pipeline not in finished
+        or _is_missing(name, catalog)
+    ]
+    if not finished or not wanted:
+        return options
+    part = whole.from_nodes(*(node.name for node in whole.only_nodes_with_outputs(*wanted).nodes))
+    part += whole.only_nodes_with_namespaces(sorted({str(node.namespace) for node in part.nodes}))
+    if kept := sorted(finished - {node.namespace for node in part.nodes}):
+        logger.info("The results of %s are up to date, and are kept.", listing(kept))
+    return options | {"node_names": _with_unstored_inputs(part, whole, catalog)}
+
+
+def _catalog(options: dict[str, Any]) -> DataCatalog:
+    where: Any = {name: options.get(name) for name in ("env", "conf_source")}
+    session: Any = KedroSession.create(runtime_params=options["params"], **where)
+    with session:
+        return session.load_context().catalog
+
+
+def _with_unstored_inputs(part: Pipeline, whole: Pipeline, catalog: DataCatalog) -> list[str]:
+    """The names of its nodes, and of those that make what it needs and no file holds."""
     while unstored := [
         n for n in part.inputs() & whole.all_outputs() if not _is_stored(n, catalog)
     ]:
         part += whole.only_nodes_with_outputs(*unstored)
-    params = OmegaConf.to_container(OmegaConf.merge(_recorded(whole, catalog, typed), typed))
-    chosen = {"node_names": [node.name for node in part.nodes], "params": params}
-    return options | dict.fromkeys(_FILTERS, ()) | {_ONLY_MISSING: False} | chosen
+    return [node.name for node in part.nodes]
 
 
 def _is_stored(name: str, catalog: DataCatalog) -> bool:

@@ -29,6 +29,7 @@ from cellweave.methods.cleanup.confidence import (
 )
 from cellweave.methods.cleanup.evidence import weigh
 from cellweave.methods.cleanup.params import CleanupParams
+from cellweave.methods.cleanup.sampling import representatives
 from cellweave.methods.cleanup.screening import Screening, sparing_small_clusters
 from cellweave.methods.cleanup.splitting import Splitter
 
@@ -36,7 +37,7 @@ logger = logging.getLogger(__name__)
 
 MIN_CELLS = 10
 UNSURE = "low confidence"
-# Beyond this, a random sample is clustered and mapped, and the rest follow their neighbours in it.
+# Beyond this, a sample is clustered and mapped, and the rest follow their neighbours in it.
 MOST_FITTED = 50_000
 _FOLLOWED = 5
 # Leiden's resolution where there are no counts to test clusters on.
@@ -84,7 +85,7 @@ def clean(
     logger.info("Clustering and mapping %s cells.", f"{len(points):,}")
     if screening is None or (screening.reason == "").sum() < MIN_CELLS:
         screening = Screening(np.full(len(points), ""), np.zeros(len(points)))
-    fitted = np.sort(rng.permutation(np.flatnonzero(screening.reason == ""))[:MOST_FITTED])
+    fitted = representatives(points, np.flatnonzero(screening.reason == ""), MOST_FITTED, rng)
     # One search serves clusters and map.
     neighbours = find_neighbours(points[fitted], max((params.n_neighbors or 1) - 1, MAP_NEIGHBOURS))
     followed = leaders(near := among_fitted(points, fitted, neighbours), fitted)
