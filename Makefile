@@ -60,6 +60,7 @@ bench-quality: $(VENV)/.with-bench
 	$(BIN)/python -m benchmarks.conditions
 	$(BIN)/python -m benchmarks.whole_command
 	$(BIN)/python -m benchmarks.labels
+	$(BIN)/python -m benchmarks.novelty
 	$(BIN)/python -m benchmarks.mapping
 	$(BIN)/python -m benchmarks.reference_speed
 	$(BIN)/python -m benchmarks.velocity

@@ -85,7 +85,11 @@ def memory() -> None:
         parts.append(adata)
     adata = ad.concat(parts, index_unique="-")
     parts.clear()
-    print("500,000 x 1,000: {:.0f} s, {:.2f} GB".format(*command.run_afresh("velocity", adata)))
+    print(
+        "500,000 x 1,000: {:.0f} s, {:.2f} GB".format(
+            *command.run_afresh("velocity", adata, **{"velocity.n_samples": 4})
+        )
+    )
 
 
 def ratios() -> None:
