@@ -1,6 +1,6 @@
 """Fits the weights of the clues to a new type: python -m benchmarks.novelty"""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from unittest.mock import patch
 
 import anndata as ad
@@ -36,11 +36,24 @@ def clusters_of(model: SimCLR, query: ad.AnnData, withheld: str | None) -> pd.Da
     )
 
 
+def odd_but_sound(task: Task) -> Iterator[tuple[str, ad.AnnData]]:
+    rng, query = np.random.default_rng(0), task.query
+    for size in (15, 40, 120):
+        yield f"{size} cells", query[rng.permutation(query.n_obs)[:size]].copy()
+    yield "missing genes", query[:, rng.random(query.n_vars) < 0.6].copy()
+    both = ad.concat([task.reference, query], index_unique="-")
+    yield "one type in all batches", both[both.obs["label"] == query.obs["label"].mode()[0]].copy()
+
+
 def examples(pairs: Iterable[tuple[Task, SimCLR]]) -> pd.DataFrame:
     tables = []
     for task, model in pairs:
         name = {"split": task.split, "task": f"{task.split}: {task.withheld or task.kind}"}
         tables.append(clusters_of(model, task.query, task.withheld).assign(**name, alone=False))
+        if task.kind == "whole":
+            for kind, cells in odd_but_sound(task):
+                named = name | {"task": f"{task.split}: {kind}"}
+                tables.append(clusters_of(model, cells, None).assign(**named, alone=False))
         if task.withheld:
             only = clusters_of(
                 model, task.query[task.query.obs["label"] == task.withheld].copy(), task.withheld

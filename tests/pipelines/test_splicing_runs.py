@@ -31,11 +31,16 @@ def test_gene_counts_make_the_joint_model(run, small, source, output, tmp_path, 
     )
     genes.var_names = "gene" + genes.var_names
     small[20:].copy().write_h5ad(source)
-    genes[:200].copy().write_h5ad(tmp_path / "genes.h5ad")
-    run(f"{QUICK},splice_vae.expression={tmp_path / 'genes.h5ad'}", pipeline="splice_vae")
+    ad.AnnData(genes.X, genes.obs[[]], genes.var)[:200].copy().write_h5ad(tmp_path / "genes.h5ad")
+    small.obs[["label"]].to_csv(table := tmp_path / "cells.csv")
+    run(
+        f"{QUICK},cell_table={table},splice_vae.expression={tmp_path / 'genes.h5ad'}",
+        pipeline="splice_vae",
+    )
     cells = ad.read_h5ad(output / "splice_vae" / "cells.h5ad")
     kinds = cells.obs["modalities"].value_counts().to_dict()
     assert kinds == {"both": 180, "splicing": 40, "expression": 20}
+    assert cells.obs["label"].notna().all()
     imputed = ad.read_h5ad(output / "splice_vae" / "expression.h5ad")
     assert imputed.obs_names.equals(small.obs_names[200:])
     assert metrics(output / "splice_vae")["events_within_types"] <= 1

@@ -1,3 +1,4 @@
+import anndata as ad
 import numpy as np
 import pandas as pd
 import pytest
@@ -7,7 +8,7 @@ from hypothesis import strategies as st
 from cellweave import VELOVI
 from cellweave.core.errors import InputError
 from cellweave.methods.velocity.conclusions import concluded
-from cellweave.methods.velocity.fates import ENDS, PROBABILITIES, drivers_of
+from cellweave.methods.velocity.fates import ENDS, PROBABILITIES, STARTS, drivers_of
 from cellweave.methods.velocity.flow import rough_flow
 from cellweave.methods.velocity.guidance import Hints, stages_of
 from cellweave.methods.velocity.lead import leads, surplus
@@ -85,6 +86,8 @@ def test_resistances_are_those_of_the_pseudoinverse():
         ["E9.5", "e10.5", None, "E 12"],
         ["1 day", "2 days", "", "10 Days"],
         ["day-1", "day-2", None, "day-10"],
+        ["d1", "d2", "NA", "d10"],
+        pd.to_datetime(["2020-01-09", "2020-02-01", None, "2021-01-01"]),
         ["-2", "-1", None, "0,5"],
         pd.Categorical(["early", "mid", None, "late"], ["early", "mid", "late"], ordered=True),
     ],
@@ -99,6 +102,7 @@ def test_stages_are_read_as_people_write_them(column):
     [
         ({"time_key": "mixed"}, "order of .*E15.* is not clear"),
         ({"time_key": "label"}, "is not clear"),
+        ({"time_key": "minutes"}, "is not clear"),
         ({"time_key": "same"}, "two stages"),
         ({"time_key": "week"}, "week"),
         ({"root": "c"}, "root names 'c'"),
@@ -107,6 +111,7 @@ def test_stages_are_read_as_people_write_them(column):
 )
 def test_unusable_guidance_is_named(options, message):
     obs = pd.DataFrame({"label": ["a", "b"], "mixed": ["E15", "P0"], "same": 3})
+    obs["minutes"] = ["500 min", "1,000 min"]
     with pytest.raises(InputError, match=message):
         stages_of(obs, None, VELOVIParams(**options))
 
@@ -140,3 +145,29 @@ def test_planted_branches_are_the_fates(train):
     top = drivers_of(cells, 0).groupby("fate").head(3)["gene"]
     means = cells[late].to_df("spliced")[top].groupby(cells.obs["branch"]).mean()
     assert (means.min() == 0).all()
+
+
+def test_a_cycle_keeps_its_arrows_with_a_root_and_has_no_fates(train):
+    adata = simulate_velocity(500, 120, is_cycle=True, seed=11)
+    assert agreement(adata, (adata.obs["label"] != "stage 1").to_numpy(float)) > 0.8
+    cells = conclude(adata, train)
+    assert ENDS not in cells.obs and "form a cycle" in cells.uns["cellweave"]["notes"][-1]
+
+
+@pytest.mark.slow
+def test_each_lineage_has_its_own_fates_and_cells_at_rest_have_none(train):
+    parts = {
+        "a": simulate_velocity(400, 150),
+        "b": simulate_velocity(400, 150, seed=1),
+        "rest": simulate_velocity(100, 150, seed=3, dynamic_share=0),
+    }
+    adata = ad.concat(parts, label="part", index_unique="-")
+    adata.obs["label"] = adata.obs["part"].astype(str) + " " + adata.obs["label"]
+    cells = conclude(adata, train)
+    assert sorted(cells.obs[STARTS].cat.categories) == ["a stage 1", "b stage 1"]
+    assert sorted(cells.obs[ENDS].cat.categories) == ["a stage 4", "b stage 4"]
+    is_resting = (cells.obs["part"] == "rest").to_numpy()
+    assert (
+        not cells.obsm[PROBABILITIES][is_resting].any()
+        and not cells.obs["root_cells"][is_resting].any()
+    )

@@ -104,7 +104,7 @@ def test_nulls_made_from_the_pancreas_are_not_trusted(analyse, real_data, null, 
 @pytest.mark.slow
 def test_the_pancreas_is_trusted_and_runs_forwards(analyse, real_data):
     model, cells = analyse(real_data("pancreas_velocity"))
-    states = find_fates(cells, cells.obs["label"].to_numpy(str), 0)[0]
+    states = find_fates(cells, cells.obs["label"].to_numpy(str), np.ones(cells.n_obs), 0)[0]
     assert {"Alpha", "Beta"} <= set(states[ENDS].categories)
     assert states[STARTS].categories[0].startswith(("Ductal", "Ngn3 low"))
     assert verdict_on(model, cells).grade == "good"

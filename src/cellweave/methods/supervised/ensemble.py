@@ -38,7 +38,9 @@ class Combined(NamedTuple):
     clues: pd.DataFrame
 
 
-def combine(heads: Heads, network: Inference, counts: Matrix, missing: np.ndarray) -> Combined:
+def combine(
+    heads: Heads, network: Inference, counts: Matrix, batches: np.ndarray, missing: np.ndarray
+) -> Combined:
     """``network.novelty`` is each cell's own, not pooled with its neighbours'.
 
     The heads take no batch offset, which in a file of one type would move it onto its first guess.
@@ -80,8 +82,9 @@ def combine(heads: Heads, network: Inference, counts: Matrix, missing: np.ndarra
         mean @ values for values in (probabilities, network.novelty[sample], shares, expression)
     ]
     variance = mean @ np.square(expression) - np.square(means[-1])
+    mixes = mean @ (batches[sample, None] == np.unique(batches[sample]))
     molecules = sizes * np.median(cell_totals(counts[sample]))
-    clues = clues_of(Clusters(sizes, molecules, *means, variance), heads)  # type: ignore[call-arg]
+    clues = clues_of(Clusters(sizes, molecules, *means, variance, mixes), heads)  # type: ignore[call-arg]
     alone = (network.novelty - means[1][clusters] - _ODDER).clip(0)
     novelty = log_odds(clues)[clusters] + _ODDS_PER_UNIT * alone
     return Combined(logits.astype(np.float32), novelty.astype(np.float32), clusters, clues)

@@ -327,5 +327,5 @@ def _infer(
     if not module.params.linear_heads:
         return network
     heads = Heads(**{name: values.cpu().numpy() for name, values in module.heads.named_buffers()})
-    combined = combine(heads, network, counts, missing)
+    combined = combine(heads, network, counts, batches, missing)
     return network._replace(logits=combined.logits, novelty=combined.novelty)

@@ -8,23 +8,27 @@ from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+from sklearn.preprocessing import normalize
 
 from cellweave.methods.supervised.heads import Heads
 
 # Log odds for a unit of each clue, from python -m benchmarks.novelty.
 WEIGHTS = {
-    "very low logit": 2.09,
-    "distance": -0.79,
-    "unusual distance": 1.2,
-    "distance for its type": 0.23,
-    "towards a rival": 2.95,
-    "markers lost": 0.59,
-    "genes up": 2.02,
-    "genes down": 2.18,
-    "siblings": -0.28,
-    "constant": -2.88,
+    "very low logit": 2.08,
+    "distance": -0.89,
+    "unusual distance": 1.21,
+    "distance for its type": 0.27,
+    "towards a rival": 2.9,
+    "markers lost": 0.57,
+    "genes up": 2.05,
+    "genes down": 2.33,
+    "siblings": -0.25,
+    "few cells": -0.76,
+    "few clusters": -4.97,
+    "constant": -2.59,
 }
 _LOW_LOGIT = 2
+_ALIKE_BATCHES = 0.5
 # A proportion below this, or of fewer molecules than these, is as good as none.
 _FLOOR, _FLOOR_COUNTS = 5e-4, 3
 _CHANGED_GENES, _MARKERS = 10, 15
@@ -42,6 +46,8 @@ class Clusters(NamedTuple):
     proportions: np.ndarray
     expression: np.ndarray
     variance: np.ndarray
+    # The share of its cells that each batch holds.
+    batches: np.ndarray
 
 
 def log_odds(clues: pd.DataFrame) -> np.ndarray:
@@ -50,12 +56,21 @@ def log_odds(clues: pd.DataFrame) -> np.ndarray:
 
 def clues_of(clusters: Clusters, heads: Heads) -> pd.DataFrame:
     types, sizes = clusters.probabilities.argmax(1), clusters.sizes
-    siblings = types[:, None] == types
+    # Clusters of other batches differ for that reason alone.
+    mixes = normalize(clusters.batches)
+    peers, same = mixes @ mixes.T > _ALIKE_BATCHES, types[:, None] == types
+    siblings = same & peers
     # Each other type counts once, whatever its share of the file.
-    others = ~siblings / siblings.sum(1)
+    others = (peers & ~same) / siblings.sum(1)
+
+    def beyond_peers(values: np.ndarray, quantile: float) -> np.ndarray:
+        return values - [np.quantile(values[row], quantile) for row in peers]
 
     def beyond_others(values: np.ndarray) -> np.ndarray:
-        return values - [np.median(values[row > 0] if row.any() else values) for row in others]
+        return values - [
+            np.median(values[row > 0 if row.any() else own])
+            for row, own in zip(others, peers, strict=True)
+        ]
 
     residuals = clusters.expression - clusters.probabilities @ heads.centroids
     witnesses = others * sizes / (sizes + 10)
@@ -73,16 +88,18 @@ def clues_of(clusters: Clusters, heads: Heads) -> pd.DataFrame:
     clues = {
         "very low logit": (clusters.oddness - _LOW_LOGIT).clip(0),
         "distance": beyond_others(distance(residuals / heads.spread, noise)),
-        "unusual distance": unusual - np.quantile(unusual, 0.25),
+        "unusual distance": beyond_peers(unusual, 0.25),
         "distance for its type": distance((residuals - offsets) / heads.spread, noise)
         - np.log(gaps + 1),
         "towards a rival": beyond_others(
             _towards_rival(clusters.expression - offsets, types, heads)
         ),
         "markers lost": lost,
-        "genes up": up - np.median(up),
+        "genes up": beyond_peers(up, 0.5),
         "genes down": down - np.where(siblings, down, np.inf).min(1),
         "siblings": np.log(siblings @ sizes / sizes),
+        "few cells": 1 / np.sqrt(sizes),
+        "few clusters": 1 / peers.sum(1),
         "constant": 1.0,
     }
     return pd.DataFrame(clues)

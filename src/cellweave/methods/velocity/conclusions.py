@@ -11,7 +11,7 @@ from cellweave.methods.velocity.model import VELOVI
 from cellweave.methods.velocity.params import ResultParams
 from cellweave.methods.velocity.results import annotated
 from cellweave.methods.velocity.trust import Evidence, gather_evidence, groups_of
-from cellweave.methods.velocity.verdict import CHECKS, judge
+from cellweave.methods.velocity.verdict import CHECKS, SUPPORTED, judge
 
 logger = logging.getLogger(__name__)
 
@@ -33,7 +33,10 @@ def concluded(model: VELOVI, cells: AnnData, params: ResultParams, seed: int) ->
     if params.fates:
         try:
             _require_direction(evidence, is_guided=model.params.is_guided)
-            columns, cells.obsm[fates.PROBABILITIES] = fates.find_fates(cells, groups, seed)
+            is_moving = (support == SUPPORTED).to_numpy() | model.params.is_guided
+            columns, cells.obsm[fates.PROBABILITIES] = fates.find_fates(
+                cells, groups, is_moving, seed
+            )
             cells.obs = cells.obs.assign(**columns)
         except fates.NoFatesError as reason:
             logger.info("%s", reason)

@@ -31,7 +31,7 @@ def fate_sections(sample: AnnData, drivers: pd.DataFrame) -> list[Section]:
         for fate, values in zip(fates, probabilities.T, strict=True)
     ]
     about = (
-        f"CellRank follows the arrows from a start in {listing(sample.obs[STARTS].cat.categories)} "
+        f"CellRank follows the arrows from {listing(sample.obs[STARTS].cat.categories)} "
         "to the states in which cells stay. Fates are only as good as the arrows on the way."
     )
     trends = (

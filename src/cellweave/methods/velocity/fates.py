@@ -8,8 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from anndata import AnnData
+from scipy.sparse.csgraph import connected_components
 from scipy.special import softmax
 
+from cellweave.data.columns import rows_by_group
 from cellweave.data.gene_identity import gene_symbols
 from cellweave.graph.clusters import scanpy_graph
 from cellweave.graph.maps import among_fitted, leaders, sample_rows
@@ -22,6 +24,7 @@ from cellweave.methods.velocity.sampling import sample_of
 STARTS, ENDS, PROBABILITIES = "init_states_fwd", "term_states_fwd", "lineages_fwd"
 # Without PETSc, CellRank's time grows with the cube of the cells.
 _CELLS = 1500
+_FEWEST_CELLS, _MOVING_SHARE = 40, 0.1
 _NEIGHBOURS = 15
 _VELOCITY_WEIGHT = 0.8
 _MOST_STATES = 12
@@ -34,39 +37,62 @@ class NoFatesError(Exception):
     """Its message says why, for the report."""
 
 
-def find_fates(cells: AnnData, groups: np.ndarray, seed: int) -> tuple[dict[str, Any], np.ndarray]:
-    """Columns for ``obs``, and cells by end states. States are named after ``groups``."""
+def find_fates(
+    cells: AnnData, groups: np.ndarray, is_moving: np.ndarray, seed: int
+) -> tuple[dict[str, Any], np.ndarray]:
+    """Columns for ``obs``, and cells by end states. States are named after ``groups``.
+
+    Each connected lineage has its own. Cells outside any that ``is_moving`` have no fate.
+    """
     rows = sample_rows(cells.n_obs, seed, _CELLS)
     sample = sample_of(cells, seed, _CELLS, ["Ms", "velocity"])
-    near = find_neighbours(sample.obsm[SPACE], _NEIGHBOURS)
-    graph = VelocityGraph.of(sample.layers["velocity"], sample.layers["Ms"], near)
-    time = sample.obs["latent_time"].to_numpy()
-    with warnings.catch_warnings(action="ignore"):
-        starts, ends, probabilities = _from_cellrank(graph, groups[rows], time)
-    columns = {}
-    for name, states in [(STARTS, starts), (ENDS, ends)]:
-        codes = np.full(cells.n_obs, -1)
-        codes[rows] = states.cat.codes
-        columns[name] = pd.Categorical.from_codes(codes, states.cat.categories)
+    space, time = sample.obsm[SPACE], sample.obs["latent_time"].to_numpy()
+    near = find_neighbours(space, _NEIGHBOURS)
+    parts = connected_components(near.matrix(np.ones(near.indices.shape)), directed=False)[1]
+    names, chances = np.full((2, cells.n_obs), None), {}
+    refusal = NoFatesError("No lineage has enough cells with a direction for fates.")
+    for own in rows_by_group(parts):
+        if len(own) < _FEWEST_CELLS or is_moving[rows[own]].mean() < _MOVING_SHARE:
+            continue
+        layers = (sample.layers[name][own] for name in ("velocity", "Ms"))
+        graph = VelocityGraph.of(
+            next(layers), next(layers), find_neighbours(space[own], _NEIGHBOURS)
+        )
+        try:
+            with warnings.catch_warnings(action="ignore"):
+                starts, ends, probabilities = _from_cellrank(graph, groups[rows[own]], time[own])
+        except NoFatesError as reason:
+            refusal = reason
+            continue
+        free = {
+            name: f"{name} ({parts[own[0]] + 1})" for name in ends.cat.categories if name in chances
+        }
+        ends = ends.cat.rename_categories(free)
+        names[:, rows[own]] = starts.to_numpy(object), ends.to_numpy(object)
+        for name, values in zip(ends.cat.categories, probabilities.T, strict=True):
+            chances[name] = np.zeros(len(rows), np.float32)
+            chances[name][own] = values
+    if not chances:
+        raise refusal
     followed = leaders(among_fitted(cells.obsm[SPACE], rows, near), rows)
-    return columns, probabilities[followed].mean(1).astype(np.float32)
+    columns = {STARTS: pd.Categorical(names[0]), ENDS: pd.Categorical(names[1], list(chances))}
+    return columns, np.column_stack(list(chances.values()))[followed].mean(1)
 
 
 def drivers_of(cells: AnnData, seed: int) -> pd.DataFrame:
-    """Each gene's correlation with each fate's probability; with time, if there is one fate."""
+    """Within its lineage, each gene's correlation with a fate; with time, if there is no other."""
     if ENDS not in cells.obs or PROBABILITIES not in cells.obsm:
         return pd.DataFrame()
     sample = sample_of(cells, seed, _DRIVER_CELLS, ["Ms"])
-    fates, levels = cells.obs[ENDS].cat.categories, sample.layers["Ms"]
-    targets = (
-        sample.obsm[PROBABILITIES] if len(fates) > 1 else sample.obs[["latent_time"]].to_numpy()
-    )
-    correlations = unit((levels - levels.mean(0)).T) @ unit((targets - targets.mean(0)).T).T
+    chances, time = sample.obsm[PROBABILITIES], sample.obs["latent_time"].to_numpy()
     genes = pd.DataFrame({"gene": cells.var_names, "symbol": gene_symbols(cells.var).to_numpy()})
-    tables = (
-        genes.assign(fate=fate, correlation=c)
-        for fate, c in zip(fates, correlations.T, strict=True)
-    )
+    tables = []
+    for fate, own in zip(cells.obs[ENDS].cat.categories, chances.T, strict=True):
+        rivals = own @ chances > 0
+        rows = chances[:, rivals].sum(1) > 0.5
+        levels, target = sample.layers["Ms"][rows], (own if rivals.sum() > 1 else time)[rows]
+        correlation = unit((levels - levels.mean(0)).T) @ unit(target - target.mean())
+        tables.append(genes.assign(fate=fate, correlation=correlation))
     table = pd.concat(tables)[["fate", "gene", "symbol", "correlation"]]
     return table.sort_values(["fate", "correlation"], ascending=[True, False], ignore_index=True)
 
@@ -74,6 +100,8 @@ def drivers_of(cells: AnnData, seed: int) -> pd.DataFrame:
 def _from_cellrank(
     graph: VelocityGraph, groups: np.ndarray, time: np.ndarray
 ) -> tuple[pd.Series, pd.Series, np.ndarray]:
+    if graph.is_cycle():
+        raise NoFatesError("The arrows form a cycle, which has no start or end.")
     try:
         import cellrank
     except ImportError:
@@ -102,10 +130,10 @@ def _from_cellrank(
         order = pd.Series(time, states.index).groupby(states).mean().sort_values().index
         ends = sorted(name for name in order[1:] if chain.coarse_T.loc[name, name] >= _STABLE)
         if not ends:
-            raise NoFatesError("CellRank found no state in which the cells stay, as on a cycle.")
+            raise NoFatesError("CellRank found no state in which the cells stay.")
         chain.set_terminal_states(ends)
         chain.compute_fate_probabilities(solver="direct", use_petsc=False, show_progress_bar=False)
     except (ValueError, RuntimeError) as error:
-        raise NoFatesError(f"CellRank found no fates: {error}") from None
+        raise NoFatesError("CellRank could not solve for the fates.") from error
     probabilities = np.asarray(chain.fate_probabilities[ends])
     return states.cat.set_categories([order[0]]), states.cat.set_categories(ends), probabilities

@@ -13,7 +13,7 @@ from sklearn.utils.extmath import randomized_svd
 
 from cellweave.data.columns import rows_by_group
 from cellweave.graph.neighbours import find_neighbours
-from cellweave.methods.velocity.graph import unit
+from cellweave.methods.velocity.graph import VelocityGraph, unit
 from cellweave.methods.velocity.guidance import Hints
 from cellweave.methods.velocity.lead import leads, surplus
 from cellweave.methods.velocity.manifold import Manifold, connected_groups
@@ -56,7 +56,9 @@ def rough_flow(spliced: np.ndarray, unspliced: np.ndarray, hints: Hints, seed: i
         if np.ptp(stages):
             outward = manifold.outward(stages.max() - stages)
             outward = unit(outward + _STAGE_WEIGHT * manifold.uphill(stages))
-            trust *= (outward * local).sum(1, keepdims=True) > 0
+            # A cycle comes back to its root.
+            if not VelocityGraph.of(local @ axes, spliced[rows], manifold.near).is_cycle():
+                trust *= (outward * local).sum(1, keepdims=True) > 0
         else:
             loops = surplus(average @ spliced[rows], average @ unspliced[rows])
             outward = manifold.outward(_likeliest_start(manifold, loops, axes, diversity, seed))

@@ -18,6 +18,7 @@ from cellweave.training.minibatches import chunks
 SHARPNESS = 10
 _CHUNK_VALUES = 2**18
 _READ_CELLS = 10_000
+_AGAINST_ON_A_CYCLE = 0.12
 
 
 def unit(vectors: np.ndarray) -> np.ndarray:
@@ -81,6 +82,12 @@ class VelocityGraph:
         np.minimum.at(starts, groups, time)
         time -= starts[groups]
         return (time / (time.max() or 1)).astype(np.float32)
+
+    def is_cycle(self) -> bool:
+        """Whether many arrows run against the best order of the cells. On a path, none does."""
+        time = self.time()
+        drift = (self._preference * (time[self.neighbours.indices] - time[:, None])).sum(1)
+        return bool(np.mean(drift < 0) > _AGAINST_ON_A_CYCLE)
 
     def cbdir(
         self, layout: np.ndarray, labels: np.ndarray, transitions: list[list[str]]

@@ -80,18 +80,25 @@ def _times(obs: pd.DataFrame, key: str) -> np.ndarray:
     column = require_column(obs, key, "time_key")
     if isinstance(column.dtype, pd.CategoricalDtype) and column.cat.ordered:
         times = column.cat.codes.where(column.notna()).to_numpy(float)
+    elif column.dropna().astype(str).str.match(r"\d{4}-\d\d-\d\d").all():
+        times = column.astype(str).rank().to_numpy(float)
     elif pd.api.types.is_numeric_dtype(column):
         times = column.to_numpy(float, na_value=np.nan)
     else:
         texts = pd.Series(read_labels(obs, key, "time_key"))
-        names = pd.Series(texts[texts != UNLABELLED].unique(), dtype=str)
+        names = pd.Series(
+            texts[~texts.str.lower().isin([UNLABELLED, "na", "n/a", "nan", "unknown"])].unique(),
+            dtype=str,
+        )
         # E15 and P0, or 12h and 2d, are not in the order of their numbers.
         units = (
             names.str.replace(_NUMBER, "#", regex=True)
             .str.lower()
             .str.replace(r"[\s_]|s$", "", regex=True)
         )
-        if units.nunique() > 1 or (units.str.count("#") != 1).any():
+        # 1,000 may be one or a thousand.
+        is_unclear = (units.str.count("#") != 1) | names.str.contains(r",\d{3}(?!\d)")
+        if units.nunique() > 1 or is_unclear.any():
             raise InputError(
                 f"The order of {listing(names)} in column {key!r} is not clear. Give time_key a "
                 "column of numbers, of texts with one number and one unit, as in 'day 3', or an "

@@ -2,6 +2,7 @@
 
 import numpy as np
 from anndata import AnnData
+from scipy.sparse.csgraph import connected_components
 
 from cellweave.core.errors import InputError, listing
 from cellweave.data.record import free_names, notes_of, record_of, with_results
@@ -63,7 +64,11 @@ def annotated(model: VELOVI, cells: AnnData, params: ResultParams, seed: int) ->
             obsm[f"velocity_{key.removeprefix('X_')}"] = graph.arrows(layout)
 
     time = graph.time()
-    obs |= {"latent_time": time, "root_cells": (time <= np.quantile(time, 0.01)).astype(np.float32)}
+    # Every connected group starts at 0, also one at rest. The root is that of the longest.
+    parts = connected_components(cells.obsp["distances"], directed=False)[1]
+    age = np.where(is_longest := parts == parts[time.argmax()], time, np.inf)
+    is_root = age <= np.quantile(time[is_longest], 0.01)
+    obs |= {"latent_time": time, "root_cells": is_root.astype(np.float32)}
     result = with_results(cells, obs, obsm)
     result.layers.update({**cells.layers, "velocity": summary.velocity, "fit_t": summary.time})
     result.obsp.update(cells.obsp)
@@ -78,7 +83,7 @@ def annotated(model: VELOVI, cells: AnnData, params: ResultParams, seed: int) ->
     )
     result.uns = cells.uns | result.uns
     record_of(result)["notes"] = notes
-    result.uns["root_cells"] = int(time.argmin())
+    result.uns["root_cells"] = int(age.argmin())
     result.uns["velocity_params"] = {"mode": "velovi", "map": shown}
     for name, sign in [("velocity_graph", 1), ("velocity_graph_neg", -1)]:
         result.uns[name] = neighbours.matrix(graph.cosines * (sign * graph.cosines > 0))

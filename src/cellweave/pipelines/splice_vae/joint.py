@@ -1,22 +1,32 @@
 """The nodes of ``splice_vae`` that have work only where there are gene counts."""
 
+from contextlib import suppress
+
 import numpy as np
 import pandas as pd
 from anndata import AnnData
 
 import cellweave
+from cellweave.core.errors import InputError
 from cellweave.data.large.streamed import columns_of
 from cellweave.data.record import RECORD, batches_of, labels_of, notes_of, record_of
 from cellweave.io.checkpoint import Checkpoint
+from cellweave.io.tables.cell_table import join_cell_table
 from cellweave.methods.splicing.modalities import GENES, MODALITIES, pair, variable_genes
 
 _TYPED_GENES = 2000
 
 
-def add_gene_counts(cells: AnnData, expression: AnnData | None) -> AnnData:
+def add_gene_counts(
+    cells: AnnData, expression: AnnData | None, table: pd.DataFrame | None
+) -> AnnData:
     """Before ``described``, which counts the cells that this adds."""
     if expression is None:
         return cells
+    if table is not None and len(expression.obs_names.difference(cells.obs_names)):
+        # It need not name the cells that only this file has.
+        with suppress(InputError):
+            expression = join_cell_table(expression, table)
     paired = pair(cells, expression, None)
     has = paired.X.getnnz(axis=1) > 0, paired.obsm[GENES].getnnz(axis=1) > 0
     kinds = np.select([has[0] & has[1], *has], ["both", "splicing", "expression"], "neither")

@@ -38,6 +38,7 @@ _CHUNK_CELLS = 256
 def find_events(
     adata: AnnData,
     expression: AnnData | None,
+    table: pd.DataFrame | None,
     batch_key: str | None,
     label_key: str | None,
     sample_key: str | None,
@@ -47,7 +48,7 @@ def find_events(
         raise InputError(f"splice_vae needs 2 cells or more, not {adata.n_obs}.")
     grouped, dropped = group_into_events(adata, params)
     return described(
-        add_gene_counts(grouped, expression), batch_key, label_key, sample_key
+        add_gene_counts(grouped, expression, table), batch_key, label_key, sample_key
     ), dropped
 
 

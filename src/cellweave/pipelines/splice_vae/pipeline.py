@@ -14,6 +14,7 @@ def create_pipeline() -> Pipeline:
             [
                 "annotated",
                 "gene_counts",
+                "cell_table",
                 "params:batch_key",
                 "params:label_key",
                 "params:sample_key",

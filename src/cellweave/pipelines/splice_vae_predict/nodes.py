@@ -27,6 +27,7 @@ logger = logging.getLogger(__name__)
 def match_events(
     adata: AnnData,
     expression: AnnData | None,
+    table: pd.DataFrame | None,
     reference: Reference,
     batch_key: str | None,
     label_key: str | None,
@@ -51,7 +52,7 @@ def match_events(
     record = record_of(adata) | {"notes": [*notes_of(adata), note]}
     cells = assemble(counts, adata.obs, var, dict(adata.obsm), record)
     if is_joint:
-        cells = joint.add_gene_counts(cells, expression)
+        cells = joint.add_gene_counts(cells, expression, table)
     elif expression is not None:
         record["notes"].append(unused := "The model has no genes, so the gene counts are not used.")
         logger.warning("%s", unused)

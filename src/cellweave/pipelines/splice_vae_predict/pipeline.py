@@ -15,6 +15,7 @@ def create_pipeline() -> Pipeline:
             [
                 "annotated",
                 "new_gene_counts",
+                "cell_table",
                 "reference",
                 "params:batch_key",
                 "params:label_key",
