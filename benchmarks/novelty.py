@@ -27,7 +27,7 @@ def clusters_of(model: SimCLR, query: ad.AnnData, withheld: str | None) -> pd.Da
         seen.append(combine(*arguments))
         return seen[-1]
 
-    with patch("cellweave.methods.supervised.model.combine", watched):
+    with patch("cellweave.methods.supervised.ensemble.combine", watched):
         model.predict(unlabelled(query))
     clusters, is_new = seen[0].clusters, (query.obs["label"] == withheld).to_numpy()
     kinds = {"new": is_new, "known": ~is_new}

@@ -1,21 +1,23 @@
 """The network's and the linear heads' votes together, and the file's own clusters' novelty."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
+import torch
 from scipy import sparse
 from scipy.special import log_softmax
 from sklearn.preprocessing import normalize
 from sklearn.utils.extmath import randomized_svd
 
 from cellweave.data.count_checks import cell_totals
-from cellweave.data.large.streamed import Matrix
+from cellweave.data.large.streamed import Matrix, columns_of
 from cellweave.graph.leiden import leiden
 from cellweave.graph.maps import among_fitted, sample_rows
 from cellweave.graph.neighbours import find_neighbours
 from cellweave.methods.supervised.heads import Heads
-from cellweave.methods.supervised.inference import Inference
+from cellweave.methods.supervised.inference import Inference, infer
+from cellweave.methods.supervised.module import SimCLRModule
 from cellweave.methods.supervised.novelty import Clusters, clues_of, log_odds
 from cellweave.training.minibatches import chunks
 
@@ -36,6 +38,32 @@ class Combined(NamedTuple):
     novelty: np.ndarray
     clusters: np.ndarray
     clues: pd.DataFrame
+
+
+def attach(module: SimCLRModule, heads: Heads) -> None:
+    module.hold_heads({name: torch.tensor(values) for name, values in heads._asdict().items()})
+
+
+def for_network(
+    genes: np.ndarray, counts: Matrix, batches: np.ndarray, known: np.ndarray, missing: np.ndarray
+) -> tuple[Any, ...]:
+    return columns_of(counts, genes), batches, known, missing[genes]
+
+
+def infer_together(
+    module: SimCLRModule,
+    genes: np.ndarray,
+    counts: Matrix,
+    batches: np.ndarray,
+    known: np.ndarray,
+    missing: np.ndarray,
+) -> Inference:
+    network = infer(module, *for_network(genes, counts, batches, known, missing))
+    if not module.params.linear_heads:
+        return network
+    heads = Heads(**{name: values.cpu().numpy() for name, values in module.heads.named_buffers()})
+    combined = combine(heads, network, counts, batches, missing)
+    return network._replace(logits=combined.logits, novelty=combined.novelty)
 
 
 def combine(

@@ -28,12 +28,12 @@ from cellweave.data.counts import find_counts
 from cellweave.data.gene_identity import aliases
 from cellweave.data.gene_matching import AlignedCounts, align_genes
 from cellweave.data.genes import cells_per_gene, counts_of, gene_names
-from cellweave.data.large.streamed import Matrix, columns_of
+from cellweave.data.large.streamed import columns_of
 from cellweave.methods.supervised.calibration import FOR_LOG_ODDS, Calibration, calibrate
-from cellweave.methods.supervised.ensemble import combine
+from cellweave.methods.supervised.ensemble import attach, for_network, infer_together
 from cellweave.methods.supervised.fitting import fit_simclr
 from cellweave.methods.supervised.heads import Heads
-from cellweave.methods.supervised.inference import Inference, embed, infer
+from cellweave.methods.supervised.inference import embed
 from cellweave.methods.supervised.module import SimCLRModule
 from cellweave.methods.supervised.params import SimCLRParams, model_preset
 from cellweave.methods.supervised.split import hold_out, usable_labels
@@ -162,7 +162,7 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
             known = np.where(np.isin(known, codes[~held]), known, -1)
             present = np.zeros(len(trial.genes), bool)
             held_counts = columns_of(counts[held], trial.genes)
-            seen = _infer(
+            seen = infer_together(
                 trial.module, trial.network_genes, held_counts, held_codes, known, present
             )
             calibration = calibrate(seen.logits, seen.novelty, classes[held], calibration)
@@ -192,7 +192,7 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
         """The projection's output for each cell. Another ``adata`` is aligned by gene name."""
         *_, arrays = self._read(adata)
         # A new batch is adjusted on all its cells, whichever are asked for.
-        embedding = embed(self.module, *_for_network(self._network_genes, *arrays))
+        embedding = embed(self.module, *for_network(self._network_genes, *arrays))
         return embedding[chosen_rows(len(embedding), indices)]
 
     def predict(self, adata: AnnData | None = None, *, soft: bool = False) -> pd.DataFrame:
@@ -212,7 +212,7 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
     ) -> Prediction:
         """Labels, embedding and logits at once, with what was done about genes and batches."""
         counts, names, arrays = self._read(adata, ignore_case=ignore_gene_case)
-        result = _infer(self.module, self._network_genes, *arrays)
+        result = infer_together(self.module, self._network_genes, *arrays)
 
         types = self.classes.to_numpy(dtype=str)
         best, second = types[result.logits.argmax(1)], self._calibration.runners_up(result.logits)
@@ -266,7 +266,7 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
     def _new_module(self) -> SimCLRModule:
         module = self._module_for(len(self._network_genes), len(self.classes), len(self.batches))
         if self.params.linear_heads:
-            _attach(module, Heads.empty(len(self.genes), len(self.classes)))
+            attach(module, Heads.empty(len(self.genes), len(self.classes)))
         return module
 
     def _module_for(self, n_genes: int, n_classes: int, n_batches: int) -> SimCLRModule:
@@ -289,7 +289,7 @@ class SimCLR(Model[SimCLRParams, SimCLRRecord]):
         module = self._module_for(len(own), classes.max() + 1, n_batches).to(device)
         outcome = fit_simclr(module, columns_of(chosen, own), classes, batches, seed)
         if params.linear_heads:
-            _attach(module, Heads.fit(chosen, classes, seed))
+            attach(module, Heads.fit(chosen, classes, seed))
         return _Fit(module, genes, own, outcome)
 
 
@@ -303,29 +303,3 @@ def _ranked_genes(counts: sparse.csr_matrix, classes: np.ndarray, each: int | No
     scores = contrast_groups(counts, classes).scores[:, detected]
     best_rank = (-scores).argsort(1).argsort(1).min(0)
     return detected[np.lexsort((-scores.max(0), best_rank))]
-
-
-def _attach(module: SimCLRModule, heads: Heads) -> None:
-    module.hold_heads({name: torch.tensor(values) for name, values in heads._asdict().items()})
-
-
-def _for_network(
-    genes: np.ndarray, counts: Matrix, batches: np.ndarray, known: np.ndarray, missing: np.ndarray
-) -> tuple[Any, ...]:
-    return columns_of(counts, genes), batches, known, missing[genes]
-
-
-def _infer(
-    module: SimCLRModule,
-    genes: np.ndarray,
-    counts: Matrix,
-    batches: np.ndarray,
-    known: np.ndarray,
-    missing: np.ndarray,
-) -> Inference:
-    network = infer(module, *_for_network(genes, counts, batches, known, missing))
-    if not module.params.linear_heads:
-        return network
-    heads = Heads(**{name: values.cpu().numpy() for name, values in module.heads.named_buffers()})
-    combined = combine(heads, network, counts, batches, missing)
-    return network._replace(logits=combined.logits, novelty=combined.novelty)
