@@ -18,7 +18,7 @@ from benchmarks.command import measured
 from benchmarks.large_files import write_counts
 from cellweave.graph.neighbours import approximate_neighbours, exact_neighbours
 
-RUNS = [(200_000, "__default__"), (1_000_000, "__default__")]
+RUNS = [(1_000_000, "__default__")]
 
 
 def run(folder: Path, n_cells: int, pipeline: str) -> None:
