@@ -119,6 +119,7 @@ def cli() -> None:
 @_plain_errors()
 def run(pipeline: str | None, pipelines: list[str], **options: Any) -> None:
     """Run a pipeline. After a kill, the same command goes on."""
+    options["params"] = options["params"] or {}
     if not options["conf_source"]:
         refuse_typos(options["params"])
     from cellweave.shell.running import run_pipelines

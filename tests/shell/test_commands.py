@@ -108,3 +108,13 @@ def test_runs_go_on_after_their_experiment_is_deleted(tmp_path):
 def test_the_api_reference_is_up_to_date(project):
     lines = runpy.run_path(project / "docs" / "api.py")["lines"]()
     assert "\n".join(lines) + "\n" == (project / "docs" / "api.md").read_text(), "run make api"
+
+
+@pytest.mark.parametrize("given", [[], ["--params", "hvae.epochs=3"]])
+def test_sound_options_or_none_reach_the_run(given, monkeypatch):
+    seen = []
+    monkeypatch.setattr(
+        "cellweave.shell.running.run_pipelines", lambda _, options: seen.append(options)
+    )
+    assert CliRunner().invoke(cli, ["run", *given]).exit_code == 0
+    assert seen[0]["params"] == ({"hvae": {"epochs": "3"}} if given else {})
