@@ -21,7 +21,6 @@ from cellweave.data.record import assemble
 from cellweave.io.formats.h5ad import write_h5ad
 from cellweave.io.markers import read_markers
 from cellweave.methods.hvae.params import HVAEParams
-from cellweave.methods.velocity import trust
 from cellweave.pipeline_registry import register_pipelines
 from cellweave.pipelines.velocity import reading
 from cellweave.shell.datasets.earlier import Reference
@@ -87,11 +86,6 @@ def trained(name, adata, **keys):
     return model
 
 
-class _BriefVELOVI(VELOVI):
-    def train(self, **options):
-        super().train(**options, **STEPS)
-
-
 def run_nodes(name, adata, earlier=None, *, reports=True, runner=Node.run, **given):
     """Every dataset of a pipeline, by name. ``earlier`` is the run that a prediction refers to."""
     brief = dict.fromkeys([*MODELS, "hvae_predict"], STEPS)
@@ -113,7 +107,6 @@ def run_nodes(name, adata, earlier=None, *, reports=True, runner=Node.run, **giv
 
     # These two fits have no options of their own.
     with (
-        patch.object(trust, "VELOVI", _BriefVELOVI),
         patch.object(reading, "HVAEParams", partial(HVAEParams, **STEPS)),
     ):
         for node in register_pipelines()[name].nodes:

@@ -22,6 +22,12 @@ def cell_ranger_dispersions(log_expression: sparse.csr_matrix) -> np.ndarray:
     return (excess / (excess.abs() / ndtri(0.75)).groupby(bins).transform("median")).to_numpy()
 
 
+def most_dispersed(log_expression: sparse.csr_matrix, n: int) -> np.ndarray:
+    """The sorted columns of the ``n`` genes with the highest ``seurat_dispersions``."""
+    scores = np.nan_to_num(seurat_dispersions(log_expression), nan=-np.inf)
+    return np.sort(np.argsort(-scores, kind="stable")[:n])
+
+
 def seurat_dispersions(log_expression: sparse.csr_matrix) -> np.ndarray:
     """Z-scores within equal ranges of the log mean; NaN for a gene that does not vary."""
     mean, dispersion = _mean_and_dispersion(log_expression.expm1())

@@ -16,6 +16,11 @@ def side_means(points: np.ndarray, states: np.ndarray, is_right: np.ndarray) -> 
     return group_means(points, is_right * n + states, 2 * n)[0].reshape(2, n, -1)
 
 
+def side_sizes(states: np.ndarray, is_right: np.ndarray) -> np.ndarray:
+    n_states = states.max() + 1
+    return np.bincount(is_right * n_states + states, minlength=2 * n_states).reshape(2, -1)
+
+
 def separations(points: np.ndarray, groups: np.ndarray) -> np.ndarray:
     """Between each two groups, the distance in their standard deviations along the line between.
 

@@ -22,6 +22,10 @@ class Neighbours(NamedTuple):
     def nearest(self, k: int) -> Neighbours:
         return Neighbours(self.distances[:, :k], self.indices[:, :k])
 
+    def links(self) -> sparse.csr_matrix:
+        """Points by points, with a 1 for each neighbour."""
+        return self.matrix(np.ones(self.indices.shape))
+
     def matrix(self, values: np.ndarray) -> sparse.csr_matrix:
         """Points by points, from a value for each neighbour."""
         n_points, k = self.indices.shape

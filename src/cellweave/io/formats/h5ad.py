@@ -17,6 +17,8 @@ from cellweave.io.atomic import require_space
 from cellweave.io.formats.anndata_stores import read_store
 from cellweave.io.formats.unreadable import reading
 
+# The attributes by which anndata knows a dense matrix.
+DENSE = {"encoding-type": "array", "encoding-version": "0.2.0"}
 _OVERHEAD_BYTES = 200_000
 # Every reader of HDF5 has these two filters.
 _PACKED = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
@@ -88,7 +90,7 @@ def _write_piecewise(adata: ad.AnnData, matrices: dict[str, Any], path: Path) ->
                 file.copy(matrix, key)
             else:
                 file[key] = matrix
-            file[key].attrs.update({"encoding-type": "array", "encoding-version": "0.2.0"})
+            file[key].attrs.update(DENSE)
 
 
 def _frame(adata: ad.AnnData, record: CellRecord) -> ad.AnnData:

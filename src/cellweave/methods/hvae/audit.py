@@ -11,11 +11,11 @@ from scipy.optimize import nnls
 
 from cellweave.data.columns import rows_by_group
 from cellweave.graph.clusters import umap_weights
-from cellweave.graph.groups import separations, side_means
+from cellweave.graph.groups import separations, side_means, side_sizes
 from cellweave.graph.leiden import leiden
 from cellweave.graph.neighbours import find_neighbours, nearest_neighbours
 from cellweave.methods.hvae.scores import NEIGHBOURS, batch_mixing
-from cellweave.methods.hvae.sharing import Join, Sharing, side_sizes
+from cellweave.methods.hvae.sharing import Join, Sharing
 
 _FEW = 10
 _JOINED_CELLS = 4000

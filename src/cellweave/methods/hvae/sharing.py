@@ -13,7 +13,7 @@ from scipy.cluster.hierarchy import linkage
 from scipy.cluster.vq import vq
 from scipy.special import entr
 
-from cellweave.graph.groups import separations, side_means
+from cellweave.graph.groups import separations, side_means, side_sizes
 from cellweave.graph.pairing import propose_states
 from cellweave.methods.hvae.evidence import Trial
 from cellweave.methods.hvae.profiles import per_depth
@@ -219,8 +219,3 @@ def _try_states(
         if (same := oddness[both] <= 1).any():
             effect = trial.profiles.batch_effects(same[None])[0]
     return oddness, effect
-
-
-def side_sizes(states: np.ndarray, is_right: np.ndarray) -> np.ndarray:
-    n_states = states.max() + 1
-    return np.bincount(is_right * n_states + states, minlength=2 * n_states).reshape(2, -1)

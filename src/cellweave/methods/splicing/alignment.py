@@ -8,7 +8,7 @@ import numpy as np
 from scipy.sparse.csgraph import connected_components
 
 from cellweave.data.columns import rows_by_group
-from cellweave.graph.groups import separations, side_means
+from cellweave.graph.groups import separations, side_means, side_sizes
 from cellweave.graph.pairing import propose_states
 
 _FEWEST_CELLS = 4
@@ -43,9 +43,7 @@ def _common_shift(
     points = np.vstack([left, right])
     is_right = np.arange(len(points)) >= len(left)
     states = propose_states(points, is_right, rng)
-    sizes = np.stack(
-        [np.bincount(states[side], minlength=states.max() + 1) for side in (~is_right, is_right)]
-    )
+    sizes = side_sizes(states, is_right)
     if len(both := np.flatnonzero(sizes.min(0) >= _FEWEST_CELLS)) < 2:
         return None
     means = side_means(points, states, is_right)

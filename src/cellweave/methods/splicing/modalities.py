@@ -9,7 +9,7 @@ from scipy import sparse
 from cellweave.core.errors import InputError, listing
 from cellweave.data.count_checks import cell_totals
 from cellweave.data.counts import as_matrix, find_counts
-from cellweave.data.dispersions import seurat_dispersions
+from cellweave.data.dispersions import most_dispersed
 from cellweave.data.genes import (
     cells_per_gene,
     counts_of,
@@ -78,8 +78,7 @@ def variable_genes(counts: Matrix, n: int, seed: int) -> np.ndarray:
     if len(detected) <= n:
         return detected
     logs = log_normalised(sample, cell_totals(sample))[:, detected]
-    scores = np.nan_to_num(seurat_dispersions(logs), nan=-np.inf)
-    return np.sort(detected[np.argsort(-scores, kind="stable")[:n]])
+    return detected[most_dispersed(logs, n)]
 
 
 def _placed(matrix: Matrix, rows: np.ndarray) -> Matrix:

@@ -95,7 +95,7 @@ def combine(
 
     space = np.vstack(points)
     own = find_neighbours(space[sample], min(_NEIGHBOURS, n_cells // 5))
-    links = own.matrix(np.ones(own.indices.shape))
+    links = own.links()
     found = leiden(links + links.T, resolution=_RESOLUTION, flavor="igraph", n_iterations=2, seed=0)
     near = among_fitted(space, sample, own).indices
     clusters = found[near[:, 0]]

@@ -44,10 +44,8 @@ def concluded(model: VELOVI, cells: AnnData, params: ResultParams, seed: int) ->
     return cells
 
 
-def evidence_of(model: VELOVI, cells: AnnData, seed: int) -> Evidence:
-    """Cells of format 1 hold none."""
-    stored = cells.uns.get(_EVIDENCE)
-    return gather_evidence(model, cells, seed) if stored is None else Evidence(**stored)
+def evidence_of(cells: AnnData) -> Evidence:
+    return Evidence(**cells.uns[_EVIDENCE])
 
 
 def _require_direction(evidence: Evidence, *, is_guided: bool) -> None:

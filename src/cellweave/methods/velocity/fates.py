@@ -48,7 +48,7 @@ def find_fates(
     sample = sample_of(cells, seed, _CELLS, ["Ms", "velocity"])
     space, time = sample.obsm[SPACE], sample.obs["latent_time"].to_numpy()
     near = find_neighbours(space, _NEIGHBOURS)
-    parts = connected_components(near.matrix(np.ones(near.indices.shape)), directed=False)[1]
+    parts = connected_components(near.links(), directed=False)[1]
     names, chances = np.full((2, cells.n_obs), None), {}
     refusal = NoFatesError("No lineage has enough cells with a direction for fates.")
     for own in rows_by_group(parts):

@@ -71,7 +71,7 @@ class VelocityGraph:
         So time cannot run against the arrows, except on a cycle. Each connected group starts at 0.
         """
         neighbours = self.neighbours
-        links = neighbours.matrix(np.ones(self.cosines.shape))
+        links = neighbours.links()
         progress = neighbours.matrix(self.cosines * neighbours.distances.astype(np.float64))
         gained = np.asarray(progress.sum(0)).ravel() - np.asarray(progress.sum(1)).ravel()
         system = laplacian(links + links.T).tocsr()

@@ -12,6 +12,11 @@ _DEGREE = 4
 _CHUNK_GENES = 128
 
 
+def at_rest(spliced: np.ndarray, unspliced: np.ndarray) -> np.ndarray:
+    """The unspliced levels that each gene's overall ratio would give."""
+    return spliced * (unspliced.sum(0) / np.maximum(spliced.sum(0), 1e-12))
+
+
 def even_capture(spliced: np.ndarray, unspliced: np.ndarray) -> np.ndarray:
     """``unspliced``, without the factor that all of a cell's genes share.
 
@@ -19,7 +24,7 @@ def even_capture(spliced: np.ndarray, unspliced: np.ndarray) -> np.ndarray:
     for a direction.
     """
     for _ in range(_CAPTURE_ROUNDS):
-        expected = spliced * (unspliced.sum(0) / np.maximum(spliced.sum(0), 1e-12))
+        expected = at_rest(spliced, unspliced)
         shared = ((expected * unspliced).sum(1) + 1e-12) / (np.square(expected).sum(1) + 1e-12)
         unspliced = unspliced / np.maximum(shared, 1e-3)[:, None]
     return unspliced

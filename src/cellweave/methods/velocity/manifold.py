@@ -22,7 +22,7 @@ def neighbourhood(points: np.ndarray, most: int = _NEAR) -> Neighbours:
 
 def connected_groups(points: np.ndarray) -> np.ndarray:
     near = neighbourhood(points)
-    return connected_components(near.matrix(np.ones(near.indices.shape)), directed=False)[1]
+    return connected_components(near.links(), directed=False)[1]
 
 
 class Manifold:
@@ -91,6 +91,6 @@ class Manifold:
 
     @cached_property
     def _solver(self) -> SuperLU:
-        links = self.near.matrix(np.ones(self.near.indices.shape))
+        links = self.near.links()
         system = laplacian(links + links.T) + 1e-6 * sparse.identity(len(self.points))
         return splu(system.tocsc(), "MMD_AT_PLUS_A", 0, options={"SymmetricMode": True})

@@ -8,7 +8,7 @@ from scipy import sparse
 from sklearn.utils.sparsefuncs import inplace_row_scale
 
 from cellweave.data.count_checks import cell_totals
-from cellweave.data.dispersions import seurat_dispersions
+from cellweave.data.dispersions import most_dispersed
 from cellweave.data.large.streamed import Matrix
 from cellweave.graph.maps import principal_components
 from cellweave.graph.neighbours import Neighbours
@@ -50,8 +50,7 @@ def most_variable(spliced: sparse.csr_matrix, n: int | None) -> np.ndarray:
     """The columns of the ``n`` genes with the highest dispersion for their mean."""
     if n is None or n >= spliced.shape[1]:
         return np.arange(spliced.shape[1])
-    scores = np.nan_to_num(seurat_dispersions(spliced.log1p()), nan=-np.inf)
-    return np.sort(np.argsort(-scores, kind="stable")[:n])
+    return most_dispersed(spliced.log1p(), n)
 
 
 def expression_space(

@@ -114,9 +114,7 @@ def _maps(cells: AnnData, seed: int) -> list[Section]:
         dense(cells.obsm[name])[:, :2] for name in (key, f"velocity_{key.removeprefix('X_')}")
     )
     many, rows = (sample_rows(cells.n_obs, seed, most) for most in (_STREAM_CELLS, _SHOWN_CELLS))
-    is_supported = np.asarray(
-        cells.obs.get(SUPPORT, pd.Series(SUPPORTED, cells.obs_names)) == SUPPORTED
-    )
+    is_supported = (cells.obs[SUPPORT] == SUPPORTED).to_numpy()
     lines = by_support(streamlines(points[many], arrows[many]), points[many], is_supported[many])
     shown, obs, labels = points[rows], cells.obs.iloc[rows], labels_of(cells)
     angles = np.degrees(np.arccos(obs["directional_cosine_sim_mean"].to_numpy()))

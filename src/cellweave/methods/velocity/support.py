@@ -12,7 +12,7 @@ from cellweave.data.columns import rows_by_group
 from cellweave.graph.neighbours import Neighbours
 from cellweave.methods.velocity.flow import Flow
 from cellweave.methods.velocity.graph import unit
-from cellweave.methods.velocity.lead import even_capture, leads, surplus
+from cellweave.methods.velocity.lead import at_rest, even_capture, leads, surplus
 
 
 class Kinetics:
@@ -26,8 +26,8 @@ class Kinetics:
         # Between the two layers of single cells, beyond their neighbours'.
         self.own_coupling = _cosine(spliced - self._near[0], unspliced - self._near[1])
         self._level = average @ self._near[0]
-        at_rest = _at_rest(self._level, unspliced)
-        null = at_rest + np.random.default_rng(seed).permutation(unspliced - at_rest)
+        resting = at_rest(self._level, unspliced)
+        null = resting + np.random.default_rng(seed).permutation(unspliced - resting)
         real = average @ self._near[1]
         tops = real.max(0).clip(1e-12)
         self._level /= self._level.max(0).clip(1e-12)
@@ -36,7 +36,7 @@ class Kinetics:
     def departure(self) -> float:
         """How many times further from a steady state than the null the median gene is."""
         evened = (even_capture(self._level, version) for version in self._versions)
-        real, null = ((values - _at_rest(self._level, values)).var(0) for values in evened)
+        real, null = ((values - at_rest(self._level, values)).var(0) for values in evened)
         return float(np.median(real / (null + 1e-12)))
 
     def coupling(self, around: Neighbours) -> float:
@@ -75,7 +75,3 @@ class Kinetics:
 def _cosine(spliced: np.ndarray, unspliced: np.ndarray) -> float:
     """The median cell's, with every gene on one scale."""
     return float(np.median((unit(unit(spliced.T).T) * unit(unit(unspliced.T).T)).sum(1)))
-
-
-def _at_rest(spliced: np.ndarray, unspliced: np.ndarray) -> np.ndarray:
-    return spliced * (unspliced.sum(0) / np.maximum(spliced.sum(0), 1e-12))

@@ -69,7 +69,7 @@ def judge_and_report(
     from cellweave.methods.velocity.verdict import judge
 
     model = cellweave.VELOVI.from_checkpoint(checkpoint, device=device)
-    evidence, drivers = evidence_of(model, cells, seed), drivers_of(cells, seed)
+    evidence, drivers = evidence_of(cells), drivers_of(cells, seed)
     verdict = judge(evidence.scores, evidence.groups, evidence.transitions)
     metrics = {**verdict.metrics(), **report.summarise(cells, evidence)}
     sections = report.sections(model, cells, evidence, drivers, seed)

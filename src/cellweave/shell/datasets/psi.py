@@ -11,11 +11,9 @@ import numpy as np
 import pandas as pd
 
 from cellweave.data.record import assemble
-from cellweave.io.formats.h5ad import write_h5ad
+from cellweave.io.formats.h5ad import DENSE, write_h5ad
 from cellweave.shell.datasets.base import ResultDataset
 from cellweave.shell.datasets.previews import TablePreview
-
-_DENSE = {"encoding-type": "array", "encoding-version": "0.2.0"}
 
 
 @dataclass(frozen=True)
@@ -40,7 +38,7 @@ class PSIDataset(ResultDataset[PSI | ad.AnnData]):
                 file.create_dataset(n, frame.shape, np.float16) for n in ("X", "layers/posterior")
             ]
             for table in tables:
-                table.attrs.update(_DENSE)
+                table.attrs.update(DENSE)
             for chunk in data.chunks or ():
                 for table, values in zip(tables, chunk, strict=True):
                     table[start : start + len(values)] = values.astype(np.float16)
