@@ -30,6 +30,8 @@ _VELOCITY_WEIGHT = 0.8
 _MOST_STATES = 12
 # The chance of staying for a step, from which a state is an end.
 _STABLE = 0.96
+# A start lies within this first share of the cells, by latent time.
+_EARLY = 0.25
 _DRIVER_CELLS = 5000
 
 
@@ -123,11 +125,14 @@ def _from_cellrank(
             with suppress(ValueError):
                 size = int(np.clip(len(groups) // 20, 6, 30))
                 chain.compute_macrostates(n_states, n_cells=size, cluster_key="group")
-                break
+                states = chain.macrostates
+                ages = pd.Series(time, states.index).groupby(states).mean().sort_values()
+                # All states so far may be ends, and the earliest of those is no start.
+                if ages.iloc[0] <= np.quantile(time, _EARLY):
+                    break
         else:
             raise NoFatesError("CellRank found no clear set of states.")
-        states = chain.macrostates
-        order = pd.Series(time, states.index).groupby(states).mean().sort_values().index
+        order = ages.index
         ends = sorted(name for name in order[1:] if chain.coarse_T.loc[name, name] >= _STABLE)
         if not ends:
             raise NoFatesError("CellRank found no state in which the cells stay.")
